@@ -1,0 +1,1 @@
+"""Keeps the pods of many AKS clusters on the current version of their Key Vault objects."""

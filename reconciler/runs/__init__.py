@@ -1,0 +1,1 @@
+"""Passes and runs: observe through the adapters, plan, apply."""
