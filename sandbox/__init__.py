@@ -1,0 +1,1 @@
+"""Local clusters and Azure stand-ins for the tests, the demo and the benchmarks."""

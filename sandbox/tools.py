@@ -1,0 +1,149 @@
+"""Installs the programs that the sandbox runs, from conda-forge, into a per-user cache."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+CACHE_VARIABLE = "KV_SANDBOX_CACHE"
+
+
+class ToolError(RuntimeError):
+    """A program could not be installed."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Programs that share one installation prefix."""
+
+    name: str
+    programs: tuple[str, ...]
+    conda: tuple[str, ...]
+    npm: tuple[str, ...] = ()
+
+    @property
+    def prefix(self) -> Path:
+        # Named after the pins, so that changing one installs afresh.
+        pins = hashlib.sha256(repr((self.conda, self.npm)).encode()).hexdigest()[:8]
+        return cache_directory() / f"{self.name}-{pins}"
+
+
+GROUPS = (
+    Group(
+        "kubernetes",
+        ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm"),
+        ("etcd 3.4.16.*", "kubernetes-server 1.34.3.*", "kubernetes-client 1.34.3.*", "kubernetes-helm 4.2.*"),
+    ),
+    Group("azurite", ("node", "azurite"), ("nodejs 22.*",), npm=("azurite@3.35.0",)),
+    Group("bicep", ("bicep",), ("bicep 0.29.47.*", "dotnet-runtime 8.*")),
+    Group("python", ("python3.13",), ("python 3.13.*", "pip")),
+)
+
+
+def cache_directory() -> Path:
+    if override := os.environ.get(CACHE_VARIABLE):
+        return Path(override).expanduser().resolve()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keyvault-reconciler"
+
+
+def tool(name: str) -> Path:
+    """The path of a program, which is installed on first use."""
+    path = install(_group_of(name)) / "bin" / name
+    if not path.exists():
+        raise ToolError(f"{path} is missing. Delete {path.parents[1]} and run `python -m sandbox install`.")
+    return path
+
+
+def tool_env(name: str) -> dict[str, str]:
+    """The whole environment to run a program in: this process's, plus what the program needs."""
+    group = _group_of(name)
+    prefix = install(group)
+    environment = _environment(prefix)
+    if group.name == "bicep":
+        environment |= {
+            "CONDA_PREFIX": str(prefix),
+            "DOTNET_ROOT": str(prefix / "lib" / "dotnet"),
+            "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
+            "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
+        }
+    return environment
+
+
+def install(group: Group) -> Path:
+    """Installs a group unless it is there already, and returns its prefix."""
+    prefix = group.prefix
+    complete = prefix / ".complete"
+    if complete.exists():
+        return prefix
+    with file_lock(prefix.with_suffix(".lock")):
+        if complete.exists():
+            return prefix
+        print(f"Installing {', '.join(group.programs)} into {prefix}", file=sys.stderr)
+        shutil.rmtree(prefix, ignore_errors=True)
+        try:
+            # In a thread of its own, because the caller may already run an event loop.
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(asyncio.run, _install_conda(group)).result()
+        except Exception as error:
+            raise ToolError(f"Could not install {', '.join(group.conda)} from conda-forge: {error}") from error
+        if group.npm:
+            _install_npm(group)
+        complete.touch()
+    return prefix
+
+
+@contextmanager
+def file_lock(path: Path) -> Iterator[None]:
+    """Excludes other processes and threads; the kernel releases it if the holder dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as handle:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+
+
+def _group_of(name: str) -> Group:
+    for group in GROUPS:
+        if name in group.programs:
+            return group
+    known = ", ".join(program for group in GROUPS for program in group.programs)
+    raise ToolError(f"The sandbox has no tool named {name!r}. It has: {known}.")
+
+
+def _environment(prefix: Path) -> dict[str, str]:
+    return {**os.environ, "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', '')}"}
+
+
+async def _install_conda(group: Group) -> None:
+    import rattler  # Slow to import, and needed only once.
+
+    downloads = cache_directory() / "downloads"
+    records = await rattler.solve(
+        ["conda-forge"],
+        list(group.conda),
+        gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, target_prefix=group.prefix, cache_dir=downloads / "packages", show_progress=False)
+
+
+def _install_npm(group: Group) -> None:
+    prefix = group.prefix
+    flags = ["--global", "--prefix", str(prefix), "--ignore-scripts", "--no-audit", "--no-fund"]
+    result = subprocess.run(
+        [prefix / "bin" / "npm", "install", *flags, *group.npm],
+        env=_environment(prefix),
+        capture_output=True,
+        text=True,
+        timeout=900,
+        check=False,
+    )
+    if result.returncode:
+        raise ToolError(f"Could not install {', '.join(group.npm)} with npm:\n{result.stderr[-2000:]}")
