@@ -1,0 +1,42 @@
+"""Names that clusters, storage and deployments depend on. Changing one breaks an installation."""
+
+FIELD_MANAGER = "kv-reconciler"
+
+# Annotations that users set on a workload.
+RESTART = "kv-reconciler/restart"
+WINDOW = "kv-reconciler/window"
+
+# Annotations that the reconciler writes.
+REVISION = "kv-reconciler/revision"  # on a pod template: changing it is the restart
+RESTARTED = "kv-reconciler/restarted"  # on a workload: what that restart came after
+LEDGER = "kv-reconciler/ledger"  # on a class: what its Secrets were synced from
+
+PROBE_LABEL = "kv-reconciler/probe"
+PROBE_PREFIX = "kv-reconciler-probe-"
+
+CSI_DRIVER = "secrets-store.csi.k8s.io"
+CSI_API = "secrets-store.csi.x-k8s.io/v1"
+MANAGED_LABEL = "secrets-store.csi.k8s.io/managed"
+
+SYSTEM_NAMESPACES = frozenset(
+    {
+        "kube-system",
+        "kube-public",
+        "kube-node-lease",
+        "aks-command",
+        "aks-istio-system",
+        "app-routing-system",
+        "gatekeeper-system",
+    }
+)
+
+EVENT_QUEUE = "kv-events"
+WORK_QUEUE = "kv-work"
+NOTIFICATION_QUEUE = "kv-notifications"
+TABLE = "kvreconciler"
+
+CONFIG_SETTING = "KV_RECONCILER_CONFIG"
+KEY_SETTING = "KV_RECONCILER_KEY"
+HEAL_SCHEDULE_SETTING = "KV_RECONCILER_HEAL_SCHEDULE"
+SWEEP_SCHEDULE_SETTING = "KV_RECONCILER_SWEEP_SCHEDULE"
+STORAGE_SETTING = "AzureWebJobsStorage"

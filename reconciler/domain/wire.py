@@ -1,0 +1,265 @@
+"""The parts of Kubernetes JSON that we read. Decoding into these skips the rest, which keeps large lists cheap."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class Wire(Struct, rename="camel", kw_only=True, gc=False):
+    pass
+
+
+class OwnerReference(Wire):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
+
+
+class ManagedKeys(Wire):
+    data: dict[str, Any] = field(default_factory=dict, name="f:data")
+    spec: "Present | None" = field(default=None, name="f:spec")
+
+
+class Present(Wire):
+    pass
+
+
+class ManagedFields(Wire):
+    manager: str = ""
+    time: datetime | None = None
+    fields_v1: ManagedKeys | None = None
+
+
+class PodMeta(Wire):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    owner_references: list[OwnerReference] | None = None
+
+
+class Meta(PodMeta):
+    resource_version: str = ""
+    generation: int = 1
+    managed_fields: list[ManagedFields] | None = None
+
+
+class KeyRef(Wire):
+    name: str = ""
+    key: str = ""
+    optional: bool | None = None
+
+
+class EnvSource(Wire):
+    secret_key_ref: KeyRef | None = None
+
+
+class Env(Wire):
+    value_from: EnvSource | None = None
+
+
+class EnvFrom(Wire):
+    secret_ref: KeyRef | None = None
+
+
+class VolumeMount(Wire):
+    name: str = ""
+    sub_path: str | None = None
+    sub_path_expr: str | None = None
+
+
+class Container(Wire):
+    name: str = ""
+    env: list[Env] | None = None
+    env_from: list[EnvFrom] | None = None
+    volume_mounts: list[VolumeMount] | None = None
+
+
+class SecretSource(Wire):
+    name: str = ""
+    secret_name: str = ""
+    items: list[KeyRef] | None = None
+    optional: bool | None = None
+
+
+class Projection(Wire):
+    secret: SecretSource | None = None
+
+
+class Projected(Wire):
+    sources: list[Projection] | None = None
+
+
+class Csi(Wire):
+    driver: str = ""
+    volume_attributes: dict[str, str] | None = None
+    node_publish_secret_ref: KeyRef | None = None
+
+
+class Volume(Wire):
+    name: str = ""
+    secret: SecretSource | None = None
+    projected: Projected | None = None
+    csi: Csi | None = None
+
+
+class Affinity(Wire):
+    node_affinity: Any = None
+
+
+class PodSpec(Wire):
+    containers: list[Container] | None = None
+    init_containers: list[Container] | None = None
+    volumes: list[Volume] | None = None
+    service_account_name: str | None = None
+    node_selector: dict[str, str] | None = None
+    node_name: str | None = None
+    affinity: Affinity | None = None
+    tolerations: list[Any] | None = None
+
+
+class Phase(Wire):
+    started_at: datetime | None = None
+    reason: str = ""
+
+
+class ContainerState(Wire):
+    running: Phase | None = None
+    terminated: Phase | None = None
+    waiting: Phase | None = None
+
+
+class ContainerStatus(Wire):
+    name: str = ""
+    ready: bool = False
+    restart_count: int = 0
+    state: ContainerState = field(default_factory=ContainerState)
+    last_state: ContainerState = field(default_factory=ContainerState)
+
+
+class Condition(Wire):
+    type: str = ""
+    status: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+
+
+class PodStatus(Wire):
+    phase: str = ""
+    message: str = ""
+    conditions: list[Condition] | None = None
+    container_statuses: list[ContainerStatus] | None = None
+    init_container_statuses: list[ContainerStatus] | None = None
+
+
+class Pod(Wire):
+    metadata: PodMeta = field(default_factory=PodMeta)
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)
+
+
+class RollingUpdate(Wire):
+    partition: int | None = None
+    max_surge: int | str | None = None
+
+
+class Strategy(Wire):
+    type: str = ""
+    rolling_update: RollingUpdate | None = None
+
+
+class JobTemplate(Wire):
+    spec: "ControllerSpec | None" = None
+
+
+class ControllerSpec(Wire):
+    template: Pod | None = None
+    job_template: JobTemplate | None = None
+    replicas: int | None = None
+    paused: bool | None = None
+    strategy: Strategy | None = None
+    update_strategy: Strategy | None = None
+    restart_at: datetime | None = None
+    workload_ref: OwnerReference | None = None
+
+
+class ControllerStatus(Wire):
+    observed_generation: int | str = 0
+    replicas: int = 0
+    updated_replicas: int = 0
+    current_revision: str = ""
+    update_revision: str = ""
+    desired_number_scheduled: int = 0
+    updated_number_scheduled: int = 0
+    conditions: list[Condition] | None = None
+
+
+class Controller(Wire):
+    """Any of the workload kinds."""
+
+    metadata: Meta = field(default_factory=Meta)
+    spec: ControllerSpec = field(default_factory=ControllerSpec)
+    status: ControllerStatus = field(default_factory=ControllerStatus)
+
+
+class SecretKey(Wire):
+    key: str = ""
+    object_name: str = ""
+
+
+class SecretObject(Wire):
+    secret_name: str = ""
+    type: str = ""
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    data: list[SecretKey] | None = None
+
+
+class ClassSpec(Wire):
+    provider: str = ""
+    parameters: dict[str, str] | None = None
+    secret_objects: list[SecretObject] | None = None
+
+
+class ProviderClass(Wire):
+    metadata: Meta = field(default_factory=Meta)
+    spec: ClassSpec = field(default_factory=ClassSpec)
+
+
+class MountedObject(Wire):
+    id: str = ""
+    version: str = ""
+
+
+class MountDetails(Wire):
+    pod_name: str = ""
+    secret_provider_class_name: str = ""
+    mounted: bool = False
+    objects: list[MountedObject] | None = None
+
+
+class MountStatus(Wire):
+    """A SecretProviderClassPodStatus."""
+
+    metadata: PodMeta = field(default_factory=PodMeta)
+    status: MountDetails = field(default_factory=MountDetails)
+
+
+class Secret(Wire):
+    metadata: Meta = field(default_factory=Meta)
+    type: str = "Opaque"
+    data: dict[str, bytes] | None = None
+
+    def __repr__(self) -> str:
+        return f"Secret({self.metadata.name})"
+
+
+class Event(Wire):
+    reason: str = ""
+    message: str = ""
