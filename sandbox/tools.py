@@ -7,13 +7,14 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 CACHE_VARIABLE = "KV_SANDBOX_CACHE"
+# Tests narrow the trusted CAs to the sandbox's own, which would break a download.
+_STARTUP_ENVIRONMENT = dict(os.environ)
 
 
 class ToolError(RuntimeError):
@@ -66,7 +67,7 @@ def tool_env(name: str) -> dict[str, str]:
     """The whole environment to run a program in: this process's, plus what the program needs."""
     group = _group_of(name)
     prefix = install(group)
-    environment = _environment(prefix)
+    environment = _with_path(os.environ, prefix)
     if group.name == "bicep":
         environment |= {
             "CONDA_PREFIX": str(prefix),
@@ -88,14 +89,10 @@ def install(group: Group) -> Path:
             return prefix
         print(f"Installing {', '.join(group.programs)} into {prefix}", file=sys.stderr)
         shutil.rmtree(prefix, ignore_errors=True)
-        try:
-            # In a thread of its own, because the caller may already run an event loop.
-            with ThreadPoolExecutor(1) as pool:
-                pool.submit(asyncio.run, _install_conda(group)).result()
-        except Exception as error:
-            raise ToolError(f"Could not install {', '.join(group.conda)} from conda-forge: {error}") from error
+        _run_installer(group, [sys.executable, "-m", "sandbox.tools", group.name, str(prefix)])
         if group.npm:
-            _install_npm(group)
+            flags = ["--global", "--prefix", str(prefix), "--ignore-scripts", "--no-audit", "--no-fund"]
+            _run_installer(group, [str(prefix / "bin" / "npm"), "install", *flags, *group.npm])
         complete.touch()
     return prefix
 
@@ -117,33 +114,36 @@ def _group_of(name: str) -> Group:
     raise ToolError(f"The sandbox has no tool named {name!r}. It has: {known}.")
 
 
-def _environment(prefix: Path) -> dict[str, str]:
-    return {**os.environ, "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', '')}"}
+def _with_path(environment: Mapping[str, str], prefix: Path) -> dict[str, str]:
+    return {**environment, "PATH": f"{prefix / 'bin'}{os.pathsep}{environment.get('PATH', '')}"}
 
 
-async def _install_conda(group: Group) -> None:
-    import rattler  # Slow to import, and needed only once.
-
-    downloads = cache_directory() / "downloads"
-    records = await rattler.solve(
-        ["conda-forge"],
-        list(group.conda),
-        gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, target_prefix=group.prefix, cache_dir=downloads / "packages", show_progress=False)
-
-
-def _install_npm(group: Group) -> None:
-    prefix = group.prefix
-    flags = ["--global", "--prefix", str(prefix), "--ignore-scripts", "--no-audit", "--no-fund"]
+def _run_installer(group: Group, command: list[str]) -> None:
     result = subprocess.run(
-        [prefix / "bin" / "npm", "install", *flags, *group.npm],
-        env=_environment(prefix),
+        command,
+        cwd=Path(__file__).parents[1],
+        env=_with_path(_STARTUP_ENVIRONMENT, group.prefix),
         capture_output=True,
         text=True,
-        timeout=900,
+        timeout=1800,
         check=False,
     )
     if result.returncode:
-        raise ToolError(f"Could not install {', '.join(group.npm)} with npm:\n{result.stderr[-2000:]}")
+        raise ToolError(f"Could not install {', '.join(group.conda + group.npm)}:\n{result.stderr[-2000:]}")
+
+
+async def _install_conda(name: str, prefix: Path) -> None:
+    import rattler  # Slow to import, and needed only here.
+
+    downloads = prefix.parent / "downloads"
+    records = await rattler.solve(
+        ["conda-forge"],
+        next(list(group.conda) for group in GROUPS if group.name == name),
+        gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, target_prefix=prefix, cache_dir=downloads / "packages", show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(_install_conda(sys.argv[1], Path(sys.argv[2])))

@@ -1,0 +1,1 @@
+"""Stand-ins for the Azure services, and Azurite."""

@@ -1,0 +1,1 @@
+"""Real Kubernetes control planes, and the means to talk to them."""
