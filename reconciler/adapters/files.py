@@ -1,0 +1,72 @@
+"""Reads the files that a user names, and finds the configuration."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reconciler.domain.documents import MAX_FILE_SIZE, decode, quote
+from reconciler.domain.errors import InputError
+
+if TYPE_CHECKING:
+    from reconciler.domain.config import Config
+
+CONFIG_VARIABLE = "KV_RECONCILER_CONFIG"
+
+# No path starts with a brace, spans lines or starts like `key: `; a drive letter has no space after its colon.
+_INLINE = re.compile(r"\A[\s\ufeff]*(\{|\w+:\s)|\n")
+
+
+def read_input(path: str, what: str) -> str:
+    """The text of a file, or of standard input for `-`."""
+    if path == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError(f"Cannot read {what}: nothing is piped to standard input. Pipe it in, or give a path.")
+        return decode(sys.stdin.buffer.read(MAX_FILE_SIZE + 1), "Standard input")
+    try:
+        with _expand(path).open("rb") as file:
+            return decode(file.read(MAX_FILE_SIZE + 1), _shown(path))
+    except FileNotFoundError:
+        problem = "there is no such file. Check the path."
+    except IsADirectoryError:
+        problem = "it is a folder. Name a file in it."
+    except OSError as error:
+        problem = f"{error.strerror}. Check the path and its permissions."
+    except ValueError:
+        problem = "it is not a valid path. Type it again."
+    raise InputError(f"Cannot read {what} from {_shown(path)}: {problem}")
+
+
+def load_config(setting: str | None) -> "Config":
+    """`setting`, else the environment's, is a path or the YAML or JSON itself."""
+    # Imported late: commands that only read files should not pay for pydantic.
+    from reconciler.domain.config import parse_config
+
+    setting = setting or os.environ.get(CONFIG_VARIABLE, "")
+    if not setting.strip():
+        raise InputError(f"There is no configuration. Give --config or set {CONFIG_VARIABLE}: a path, or the YAML.")
+    if _INLINE.search(setting.strip()):
+        config, folder = parse_config(setting), Path()
+    else:
+        path = setting.strip()
+        config, folder = parse_config(read_input(path, "the configuration")), _expand(path).parent
+    clusters = tuple(
+        cluster.model_copy(update={"kubeconfig": str((folder / _expand(cluster.kubeconfig)).absolute())})
+        if cluster.kubeconfig
+        else cluster
+        for cluster in config.clusters
+    )
+    return config.model_copy(update={"clusters": clusters})
+
+
+def _expand(path: str) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        return Path(path)
+
+
+def _shown(path: str) -> str:
+    """A long path is shown whole, since its end is what tells files apart."""
+    return repr(path) if len(path) < 1000 and "://" not in path else quote(path)
