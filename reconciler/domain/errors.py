@@ -32,5 +32,9 @@ class ConflictError(TemporaryError):
     """Someone else wrote first: read again and decide again."""
 
 
+class ClusterStoppedError(TemporaryError):
+    """The cluster is switched off, and catches up once it is started."""
+
+
 class PermanentError(ServiceError):
     """Trying again will not work until a person changes something."""
