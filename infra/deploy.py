@@ -1,0 +1,169 @@
+"""Deploys with the Azure CLI, after `pip install .` here. Every command can be repeated."""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import package
+
+from reconciler.adapters.files import load_config
+from reconciler.domain.errors import InputError
+
+INFRA = Path(__file__).resolve().parent
+CONFIGURATION = INFRA / "reconciler.yaml"
+VAULTS = INFRA / "vaults.json"
+VAULT_ID = re.compile(r"/subscriptions/([^/]+)/resourceGroups/([^/]+)/providers/Microsoft\.KeyVault/vaults/[^/]+", re.I)
+PLACEHOLDER = "/subscriptions/00000000-0000-0000-0000-000000000000/"
+# What Azure says while a new role has not applied yet, or while the new code is still starting.
+NOT_READY = re.compile(
+    r"Managed Identity Authorization|InaccessibleStorage|BlobUploadFailed|PrincipalNotFound"
+    r"|Endpoint validation|Url validation|Destination endpoint not found",
+    re.I,
+)
+ATTEMPTS = 10
+
+
+class DeployError(Exception):
+    """A step failed. The message says what to do."""
+
+
+def up(options: argparse.Namespace) -> dict[str, str]:
+    # Event Grid refuses a function that does not exist. The first pass leaves existing subscriptions as they are.
+    outputs = provision(options, code_deployed=False)
+    app = ["--resource-group", outputs["AZURE_RESOURCE_GROUP"], "--name", outputs["KV_RECONCILER_APP"]]
+    publish = ["functionapp", "deployment", "source", "config-zip", *app, "--build-remote", "true"]
+    say("Publishing the code")
+    patiently(options, lambda: az(*publish, "--src", str(package.build())))
+    return provision(options)
+
+
+def add_vault(options: argparse.Namespace) -> dict[str, str]:
+    vault_id = options.vault_id
+    match = VAULT_ID.fullmatch(vault_id)
+    if not match:
+        raise DeployError(f"{vault_id} is not a vault's resource id. `az keyvault show -n NAME --query id` prints it.")
+    az("resource", "show", "--ids", vault_id, "--subscription", match[1])  # A typing error must not reach the list.
+    vaults = json.loads(VAULTS.read_text(encoding="utf-8"))
+    if all(vault["id"].lower() != vault_id.lower() for vault in vaults):
+        topic = existing_topic(vault_id, subscription=match[1], group=match[2])
+        vaults.append({"id": vault_id} | ({"existingTopic": topic} if topic else {}))
+        VAULTS.write_text(json.dumps(vaults, indent=2) + "\n", encoding="utf-8")
+        say(f"Added it to {VAULTS}; commit that file")
+    return provision(options)
+
+
+def existing_topic(vault_id: str, subscription: str, group: str) -> str | None:
+    """Azure allows a vault one system topic, and it may be someone else's: use it, and leave it as it is."""
+    scope = ["--subscription", subscription, "--resource-group", group]
+    for topic in json.loads(az("eventgrid", "system-topic", "list", *scope)):
+        if topic["source"].lower() != vault_id.lower():
+            continue
+        if not (topic.get("identity") or {}).get("principalId"):
+            raise DeployError(
+                f"The vault's system topic, {topic['name']}, needs a system-assigned identity to write dead letters. "
+                "Turn it on under the topic's Identity in the portal, then run this again."
+            )
+        return str(topic["name"])
+    return None
+
+
+def provision(options: argparse.Namespace, code_deployed: bool = True) -> dict[str, str]:
+    check_configuration()
+    say("Provisioning, with the event subscriptions" if code_deployed else "Provisioning")
+    variables = {
+        "AZURE_ENV_NAME": options.environment,
+        "AZURE_LOCATION": options.location,
+        "KV_RECONCILER_CODE_DEPLOYED": "true" if code_deployed else "false",
+    }
+    command = ["deployment", "sub", "create", "--name", f"kv-reconciler-{options.environment}"]
+    command += ["--location", options.location, "--parameters", str(INFRA / "main.bicepparam")]
+    result: dict[str, Any] = json.loads(patiently(options, lambda: az(*command, variables=variables)))
+    # Resource Manager changes the case of output names.
+    return {name.upper(): output["value"] for name, output in result["properties"]["outputs"].items()}
+
+
+def check_configuration() -> None:
+    """Azure would accept any of these mistakes, and leave an app that cannot work."""
+    config = load_config(str(CONFIGURATION))
+    if PLACEHOLDER in CONFIGURATION.read_text(encoding="utf-8"):
+        raise DeployError(f"{CONFIGURATION} still holds the example's resource ids. Put your own there.")
+    for cluster in config.clusters:
+        if not cluster.aks:
+            raise DeployError(
+                f"The app has no kubeconfig. In {CONFIGURATION}, give cluster {cluster.name} its `aks` id."
+            )
+    listed = {vault["id"].rpartition("/")[2].lower() for vault in json.loads(VAULTS.read_text(encoding="utf-8"))}
+    for vault in config.vaults:
+        if not vault.id and vault.name not in listed:
+            say(f"Vault {vault.name} has no `id` in {CONFIGURATION}, so it gets no role and no event subscription")
+
+
+def patiently(options: argparse.Namespace, step: Callable[[], str]) -> str:
+    for _ in range(ATTEMPTS - 1):
+        try:
+            return step()
+        except DeployError as error:
+            if not NOT_READY.search(str(error)):
+                raise
+        say(f"A new role or the new code is not ready yet; trying again in {options.pause:g} s")
+        time.sleep(options.pause)
+    return step()
+
+
+def az(*arguments: str, variables: dict[str, str] | None = None) -> str:
+    program = shutil.which("az")
+    if not program:
+        raise DeployError("The Azure CLI is not on the PATH. Install it and run `az login`.")
+    result = subprocess.run(
+        [program, *arguments, "--output", "json"],
+        env=os.environ | (variables or {}),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if result.returncode:
+        raise DeployError(f"`az {' '.join(arguments[:2])}` failed:\n{result.stderr.strip()}")
+    return result.stdout
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def main() -> int:
+    shared = argparse.ArgumentParser(add_help=False)
+    for flag, variable in (("--environment", "AZURE_ENV_NAME"), ("--location", "AZURE_LOCATION")):
+        default = os.environ.get(variable)
+        shared.add_argument(flag, default=default, required=not default, help=f"default: ${variable}")
+    shared.add_argument("--pause", type=float, default=60, help="seconds between attempts while roles apply")
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True)
+    for name, run, summary in (
+        ("up", up, "provision, publish the code, then subscribe to the vaults"),
+        ("apply", provision, "apply a changed configuration or parameter to a deployed app"),
+        ("add-vault", add_vault, "add a vault to vaults.json, and apply"),
+    ):
+        commands.add_parser(name, parents=[shared], help=summary).set_defaults(run=run)
+    commands.choices["add-vault"].add_argument("vault_id", help="the vault's resource id")
+    options = parser.parse_args()
+    try:
+        outputs = options.run(options)
+    except (DeployError, InputError) as error:
+        say(str(error))
+        return 1
+    for name, value in outputs.items():
+        print(f"{name}={value}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,113 @@
+metadata description = 'Delivers one vault\'s events to the reconciler, and alerts when Event Grid gives up on one.'
+
+param name string
+param topicName string
+param subscribe bool
+param delivery string
+param appId string
+param storageId string
+param eventQueue string
+param deadLetterContainer string
+param actionGroupIds array
+param tags object
+
+var eventTypes = [
+  'Microsoft.KeyVault.SecretNewVersionCreated'
+  'Microsoft.KeyVault.SecretNearExpiry'
+  'Microsoft.KeyVault.SecretExpired'
+  'Microsoft.KeyVault.KeyNewVersionCreated'
+  'Microsoft.KeyVault.KeyNearExpiry'
+  'Microsoft.KeyVault.KeyExpired'
+  'Microsoft.KeyVault.CertificateNewVersionCreated'
+  'Microsoft.KeyVault.CertificateNearExpiry'
+  'Microsoft.KeyVault.CertificateExpired'
+]
+
+resource topic 'Microsoft.EventGrid/systemTopics@2022-06-15' existing = {
+  name: topicName
+}
+
+resource app 'Microsoft.Web/sites@2023-12-01' existing = {
+  scope: resourceGroup(split(appId, '/')[2], split(appId, '/')[4])
+  name: last(split(appId, '/'))
+
+  resource eventFunction 'functions' existing = { name: 'key_vault_event' }
+}
+
+// Assigned before the code is deployed, which gives the roles time to apply before Event Grid checks them.
+module roles 'topic-roles.bicep' = {
+  scope: resourceGroup(split(storageId, '/')[2], split(storageId, '/')[4])
+  name: '${deployment().name}-roles'
+  params: {
+    storageName: last(split(storageId, '/'))
+    deadLetterContainer: deadLetterContainer
+    eventQueue: eventQueue
+    sendsToQueue: delivery == 'queue'
+    principalId: topic.identity.principalId
+  }
+}
+
+resource eventSubscription 'Microsoft.EventGrid/systemTopics/eventSubscriptions@2022-06-15' = if (subscribe) {
+  parent: topic
+  name: name
+  dependsOn: [roles]
+  properties: {
+    eventDeliverySchema: 'EventGridSchema'
+    filter: { includedEventTypes: eventTypes }
+    retryPolicy: { maxDeliveryAttempts: 30, eventTimeToLiveInMinutes: 1440 }
+    destination: delivery == 'function'
+      ? {
+          endpointType: 'AzureFunction'
+          properties: { resourceId: app::eventFunction.id, maxEventsPerBatch: 1 }
+        }
+      : null
+    deliveryWithResourceIdentity: delivery == 'queue'
+      ? {
+          identity: { type: 'SystemAssigned' }
+          destination: {
+            endpointType: 'StorageQueue'
+            properties: { resourceId: storageId, queueName: eventQueue }
+          }
+        }
+      : null
+    deadLetterWithResourceIdentity: {
+      identity: { type: 'SystemAssigned' }
+      deadLetterDestination: {
+        endpointType: 'StorageBlob'
+        properties: { resourceId: storageId, blobContainerName: deadLetterContainer }
+      }
+    }
+  }
+}
+
+resource deadLetterAlert 'Microsoft.Insights/metricAlerts@2018-03-01' = if (subscribe) {
+  name: '${name}-${topicName}-dead-letters'
+  location: 'global'
+  tags: tags
+  dependsOn: [eventSubscription]
+  properties: {
+    description: 'Event Grid gave up on a Key Vault event. The next sweep does its work; find out why delivery failed.'
+    severity: 2
+    enabled: true
+    scopes: [topic.id]
+    evaluationFrequency: 'PT5M'
+    windowSize: 'PT15M'
+    criteria: {
+      'odata.type': 'Microsoft.Azure.Monitor.SingleResourceMultipleMetricCriteria'
+      allOf: [
+        {
+          name: 'dead-letters'
+          criterionType: 'StaticThresholdCriterion'
+          metricNamespace: 'Microsoft.EventGrid/systemTopics'
+          metricName: 'DeadLetteredCount'
+          // The topic may have other subscribers.
+          dimensions: [{ name: 'EventSubscriptionName', operator: 'Include', values: [name] }]
+          timeAggregation: 'Total'
+          operator: 'GreaterThan'
+          threshold: 0
+        }
+      ]
+    }
+    actions: [for id in actionGroupIds: { actionGroupId: id }]
+  }
+}

@@ -1,0 +1,130 @@
+metadata description = 'The Function App, on the Flex Consumption plan.'
+
+param name string
+param location string
+param tags object
+param identityId string
+param clientId string
+param storageName string
+param packageContainer string
+param insightsName string
+param configuration string
+param healSchedule string
+param sweepSchedule string
+@secure()
+param extraSettings object
+param subnetId string
+param signInClientId string
+param signInPrincipals array
+
+resource storage 'Microsoft.Storage/storageAccounts@2023-01-01' existing = {
+  name: storageName
+}
+
+resource insights 'Microsoft.Insights/components@2020-02-02' existing = {
+  name: insightsName
+}
+
+resource plan 'Microsoft.Web/serverfarms@2023-12-01' = {
+  name: 'plan-${name}'
+  location: location
+  tags: tags
+  kind: 'functionapp'
+  sku: { name: 'FC1', tier: 'FlexConsumption' }
+  properties: { reserved: true }
+}
+
+resource app 'Microsoft.Web/sites@2023-12-01' = {
+  name: name
+  location: location
+  tags: union(tags, { 'azd-service-name': 'reconciler' })
+  kind: 'functionapp,linux'
+  identity: {
+    type: 'UserAssigned'
+    userAssignedIdentities: { '${identityId}': {} }
+  }
+  properties: {
+    serverFarmId: plan.id
+    httpsOnly: true
+    keyVaultReferenceIdentity: identityId
+    virtualNetworkSubnetId: empty(subnetId) ? null : subnetId
+    siteConfig: { minTlsVersion: '1.2' }
+    functionAppConfig: {
+      runtime: { name: 'python', version: '3.13' }
+      scaleAndConcurrency: {
+        instanceMemoryMB: 2048
+        maximumInstanceCount: 40
+        // Python's default is 1, which would start an instance for each pipeline that follows a run.
+        triggers: { http: { perInstanceConcurrency: 8 } }
+      }
+      deployment: {
+        storage: {
+          type: 'blobContainer'
+          value: '${storage.properties.primaryEndpoints.blob}${packageContainer}'
+          authentication: { type: 'UserAssignedIdentity', userAssignedIdentityResourceId: identityId }
+        }
+      }
+    }
+  }
+}
+
+resource settings 'Microsoft.Web/sites/config@2023-12-01' = {
+  parent: app
+  name: 'appsettings'
+  properties: union(
+    extraSettings,
+    empty(healSchedule) ? {} : { KV_RECONCILER_HEAL_SCHEDULE: healSchedule },
+    empty(sweepSchedule) ? {} : { KV_RECONCILER_SWEEP_SCHEDULE: sweepSchedule },
+    {
+      KV_RECONCILER_CONFIG: configuration
+      AZURE_CLIENT_ID: clientId
+      AzureWebJobsStorage__credential: 'managedidentity'
+      AzureWebJobsStorage__clientId: clientId
+      AzureWebJobsStorage__blobServiceUri: storage.properties.primaryEndpoints.blob
+      AzureWebJobsStorage__queueServiceUri: storage.properties.primaryEndpoints.queue
+      AzureWebJobsStorage__tableServiceUri: storage.properties.primaryEndpoints.table
+      APPLICATIONINSIGHTS_CONNECTION_STRING: insights.properties.ConnectionString
+      APPLICATIONINSIGHTS_AUTHENTICATION_STRING: 'Authorization=AAD;ClientId=${clientId}'
+      PYTHON_APPLICATIONINSIGHTS_ENABLE_TELEMETRY: 'true'
+      // These would record the URL of each request, and a webhook's URL is its secret.
+      OTEL_PYTHON_DISABLED_INSTRUMENTATIONS: 'requests,urllib,urllib3'
+    }
+  )
+}
+
+// Written when sign-in is off too, so that emptying the parameter turns it off.
+resource signIn 'Microsoft.Web/sites/config@2023-12-01' = {
+  parent: app
+  name: 'authsettingsV2'
+  dependsOn: [settings] // A site takes one change at a time.
+  properties: empty(signInClientId)
+    ? { platform: { enabled: false } }
+    : {
+        platform: { enabled: true }
+        globalValidation: {
+          requireAuthentication: true
+          unauthenticatedClientAction: 'Return401'
+          // Event Grid brings the host's system key, not a token.
+          excludedPaths: ['/runtime/webhooks/eventgrid', '/runtime/webhooks/EventGrid']
+        }
+        identityProviders: {
+          azureActiveDirectory: {
+            enabled: true
+            registration: {
+              clientId: signInClientId
+              openIdIssuer: '${environment().authentication.loginEndpoint}${tenant().tenantId}/v2.0'
+            }
+            validation: {
+              allowedAudiences: [signInClientId, 'api://${signInClientId}']
+              defaultAuthorizationPolicy: empty(signInPrincipals)
+                ? null
+                : { allowedPrincipals: { identities: signInPrincipals } }
+            }
+          }
+        }
+      }
+}
+
+output id string = app.id
+output name string = app.name
+output url string = 'https://${app.properties.defaultHostName}'

@@ -1,0 +1,179 @@
+"""The compiled templates against the code. Nothing here is evaluated by Resource Manager."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+from azure.eventgrid import SystemEventNames
+
+from reconciler.adapters.files import load_config
+from reconciler.domain import names
+from tests.infra.compiler import INFRA, ROOT, Json, bicep, find, own_resources, parameters, templates
+
+ENVIRONMENT = {"AZURE_ENV_NAME": "test", "AZURE_LOCATION": "westeurope"}
+SUBSCRIPTION = "Microsoft.EventGrid/systemTopics/eventSubscriptions"
+ROLES = {
+    "4abbcc35-e782-43d8-92c5-2d3f1bd2253f": "AKS Cluster User",
+    "21090545-7ca7-4776-b22c-e363652d74d2": "Key Vault Reader",
+    "4633458b-17de-408a-b874-0445c86b69e6": "Key Vault Secrets User",
+    "3913510d-42f4-4e42-8a64-420c390055eb": "Monitoring Metrics Publisher",
+    "ba92f5b4-2d11-453d-a403-e96b0029c9fe": "Storage Blob Data Contributor",
+    "b7e6dc6d-f1e8-4753-8033-0f276bb0955b": "Storage Blob Data Owner",
+    "974c5e8b-45b9-4653-ba55-5f855dd0fb88": "Storage Queue Data Contributor",
+    "c6a89b2d-59bc-44d0-9896-0f6e12d7b80a": "Storage Queue Data Message Sender",
+    "0a9a7e1f-b9d0-4cc4-a60d-0319b160aaa3": "Storage Table Data Contributor",
+}
+
+
+@pytest.fixture(scope="module")
+def template() -> Json:
+    return bicep("build", INFRA / "main.bicep")
+
+
+def test_every_template_is_part_of_the_build(template):
+    built = {module["metadata"]["description"] for module in templates(template)}
+    assert len(built) == len(list(INFRA.glob("modules/*.bicep"))) + 1
+    assert {path.name for path in INFRA.glob("*.bicep")} == {"main.bicep", "configuration.bicep"}
+
+
+def test_a_warning_fails_the_build(tmp_path: Path):
+    source = tmp_path / "misspelt.bicep"
+    source.write_text((INFRA / "modules" / "topic.bicep").read_text().replace("topicType", "topicKind"))
+    with pytest.raises(AssertionError, match="topicKind"):
+        bicep("build", source)
+
+
+def test_the_example_loads_only_observes_and_waits_for_the_code():
+    example = parameters(INFRA / "main.bicepparam", **ENVIRONMENT)
+    config = load_config(json.dumps(example["configuration"]))
+    assert config.mode == "observe"
+    assert all(vault.id for vault in config.vaults) and all(cluster.aks for cluster in config.clusters)
+    assert example["codeDeployed"] is False
+
+
+def test_azd_provisions_again_once_the_code_is_there(template):
+    project = yaml.safe_load((ROOT / "azure.yaml").read_text())
+    for hook in project["hooks"]["postdeploy"].values():
+        variable, value = re.search(r"azd env set (\w+) (\w+)\nazd provision", hook["run"]).groups()
+    assert parameters(INFRA / "main.bicepparam", **ENVIRONMENT, **{variable: value})["codeDeployed"] is True
+    ((app, _),) = find(template, "Microsoft.Web/sites")
+    (service,) = project["services"]
+    assert f"'azd-service-name', '{service}'" in app["tags"]
+
+
+def test_roles_and_vaults_follow_from_the_configuration(tmp_path: Path):
+    group = "/subscriptions/11111111-1111-1111-1111-111111111111/resourceGroups/Fleet"
+    cluster = f"{group}/providers/Microsoft.ContainerService/managedClusters/one"
+    granted, plain, new = (f"{group}/providers/Microsoft.KeyVault/vaults/KV-{name}" for name in ("a", "b", "c"))
+    full = {
+        "vaults": [
+            {"name": "KV-a", "id": granted, "grants": [{"cluster": "*", "namespace": "payments"}]},
+            {"name": "kv-b", "id": plain},
+        ],
+        "clusters": [{"name": "one", "aks": cluster}, {"name": "dev", "kubeconfig": "config"}],
+        "discover": [{"resource_group": group, "tags": {"tier": tier}} for tier in ("a", "b")],
+    }
+    bare = {"vaults": [{"name": "kv-b"}]}
+    added = [{"id": plain.upper(), "existingTopic": "theirs"}, {"id": new}]
+    shutil.copy(INFRA / "configuration.bicep", tmp_path)
+    (tmp_path / "input.json").write_text(json.dumps({"full": full, "bare": bare, "added": added}))
+    (tmp_path / "probe.bicep").write_text("param results array\noutput results array = results\n")
+    (tmp_path / "probe.bicepparam").write_text(
+        "using 'probe.bicep'\n"
+        "import { clusterIds, discoveryGroupIds, grantedVaults, linkedVaults, withVaults } from 'configuration.bicep'\n"
+        "var input = loadJsonContent('input.json')\n"
+        "param results = map([input.full, input.bare], it => [grantedVaults(it), clusterIds(it), "
+        "discoveryGroupIds(it), linkedVaults(it, input.added), withVaults(it, input.added)])\n"
+    )
+
+    (*targets, deployed), (*few, _) = parameters(tmp_path / "probe.bicepparam")["results"]
+
+    assert targets == [["kv-a"], [cluster.lower()], [group.lower()], [*added, {"id": granted.lower()}]]
+    assert few == [[], [], [], added]
+    assert deployed == full | {"vaults": [*full["vaults"], {"name": "kv-c", "id": new}]}
+    assert [vault.name for vault in load_config(json.dumps(deployed)).vaults] == ["kv-a", "kv-b", "kv-c"]
+
+
+def test_storage_has_the_queues_and_the_table_of_the_code(template):
+    ((account, module),) = find(template, "Microsoft.Storage/storageAccounts")
+    ((table, _),) = find(template, "Microsoft.Storage/storageAccounts/tableServices/tables")
+    queues = (names.EVENT_QUEUE, names.WORK_QUEUE, names.NOTIFICATION_QUEUE)
+    assert set(module["variables"]["queueNames"]) == {queue + end for queue in queues for end in ("", "-poison")}
+    assert module["variables"]["eventQueue"] == names.EVENT_QUEUE
+    assert f"'{names.TABLE}'" in table["name"]
+    assert account["properties"]["allowSharedKeyAccess"] is False
+
+
+def test_the_app_has_the_settings_that_the_code_reads(template):
+    (settings,) = [
+        r["properties"] for r, _ in find(template, "Microsoft.Web/sites/config") if "appsettings" in r["name"]
+    ]
+    storage = ("credential", "clientId", "blobServiceUri", "queueServiceUri", "tableServiceUri")
+    wanted = {names.CONFIG_SETTING, names.HEAL_SCHEDULE_SETTING, names.SWEEP_SCHEDULE_SETTING, "AZURE_CLIENT_ID"}
+    wanted |= {f"{names.STORAGE_SETTING}__{part}" for part in storage}
+    assert set(re.findall(r"'((?:KV_|AZURE_|AzureWebJobs)\w+)'", settings)) == wanted
+
+
+def test_the_local_settings_use_the_same_names_and_a_configuration_that_loads():
+    values = json.loads((ROOT / "local.settings.example.json").read_text())["Values"]
+    assert {names.STORAGE_SETTING, names.HEAL_SCHEDULE_SETTING, names.SWEEP_SCHEDULE_SETTING} < set(values)
+    assert load_config(str(ROOT / values[names.CONFIG_SETTING])).mode == "observe"
+
+
+def test_the_subscription_takes_every_event_about_an_object_and_loses_none(template):
+    ((subscription, module),) = find(template, SUBSCRIPTION)
+    published = {n.value for n in SystemEventNames if re.match(r"Microsoft\.KeyVault\.(Secret|Key|Cert)", n.value)}
+    assert set(module["variables"]["eventTypes"]) == published
+    assert subscription["condition"] == "[parameters('subscribe')]"
+    assert "'key_vault_event'" in subscription["properties"]["destination"]
+    assert "parameters('eventQueue')" in subscription["properties"]["deliveryWithResourceIdentity"]
+    assert subscription["properties"]["retryPolicy"] == {"maxDeliveryAttempts": 30, "eventTimeToLiveInMinutes": 1440}
+    assert subscription["properties"]["deadLetterWithResourceIdentity"]["identity"] == {"type": "SystemAssigned"}
+
+
+def test_each_role_has_the_narrowest_scope_and_only_grants_open_values(template):
+    assigned = set()
+    for assignment, module in find(template, "Microsoft.Authorization/roleAssignments"):
+        source = assignment["properties"]["roleDefinitionId"]
+        source = str(module["variables"]["roleIds"]) if "copy" in assignment else source
+        ids = next(value for value in module["variables"].values() if isinstance(value, dict))
+        scope = re.search(r"Microsoft\.\w+/([^']+)", assignment.get("scope", "Microsoft.Resources/resourceGroups"))[1]
+        kind = [part for part in scope.split("/") if "{" not in part][-1]
+        for key in re.findall(r"variables\('roles'\)\.(\w+)", source):
+            assigned.add((ROLES[ids[key]], kind, assignment.get("condition")))
+    assert assigned == {
+        ("Key Vault Reader", "vaults", None),
+        ("Key Vault Secrets User", "vaults", "[parameters('readValues')]"),
+        ("AKS Cluster User", "managedClusters", None),
+        ("AKS Cluster User", "resourceGroups", None),
+        ("Monitoring Metrics Publisher", "components", None),
+        ("Storage Blob Data Owner", "storageAccounts", None),
+        ("Storage Queue Data Contributor", "storageAccounts", None),
+        ("Storage Table Data Contributor", "storageAccounts", None),
+        ("Storage Blob Data Contributor", "containers", None),
+        ("Storage Queue Data Message Sender", "queues", "[parameters('sendsToQueue')]"),
+    }
+
+
+def test_alerts_cover_dead_letters_failed_runs_and_missing_sweeps(template):
+    ((metric, _),) = find(template, "Microsoft.Insights/metricAlerts")
+    ((_, module),) = find(template, "Microsoft.Insights/scheduledQueryRules")
+    failed, sweeps = module["variables"]["rules"]
+    assert metric["properties"]["criteria"]["allOf"][0]["metricName"] == "DeadLetteredCount"
+    assert '== "run.finished"' in module["variables"]["finishedRuns"]
+    assert '("failed", "halted")' in failed["query"] and failed["operator"] == "GreaterThanOrEqual"
+    assert '== "sweep"' in sweeps["query"] and sweeps["operator"] == "LessThan"
+
+
+def test_no_secret_reaches_an_output_or_the_deployment_history(template):
+    assert not re.search(r"\blist\w*\(", json.dumps(template))
+    for module in templates(template):
+        assert not re.search(r"ConnectionString|InstrumentationKey|extraSettings", json.dumps(module.get("outputs")))
+        if "extraSettings" in module["parameters"]:
+            assert module["parameters"]["extraSettings"]["type"] == "secureObject"
+        for resource in own_resources(module):
+            if resource["type"] == "Microsoft.Resources/deployments":
+                assert resource["properties"]["expressionEvaluationOptions"] == {"scope": "inner"}
