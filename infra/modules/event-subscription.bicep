@@ -21,6 +21,7 @@ var eventTypes = [
   'Microsoft.KeyVault.CertificateNewVersionCreated'
   'Microsoft.KeyVault.CertificateNearExpiry'
   'Microsoft.KeyVault.CertificateExpired'
+  'Microsoft.KeyVault.VaultAccessPolicyChanged'
 ]
 
 resource topic 'Microsoft.EventGrid/systemTopics@2022-06-15' existing = {

@@ -123,9 +123,9 @@ def test_the_local_settings_use_the_same_names_and_a_configuration_that_loads():
     assert load_config(str(ROOT / values[names.CONFIG_SETTING])).mode == "observe"
 
 
-def test_the_subscription_takes_every_event_about_an_object_and_loses_none(template):
+def test_the_subscription_takes_every_key_vault_event_and_loses_none(template):
     ((subscription, module),) = find(template, SUBSCRIPTION)
-    published = {n.value for n in SystemEventNames if re.match(r"Microsoft\.KeyVault\.(Secret|Key|Cert)", n.value)}
+    published = {n.value for n in SystemEventNames if n.value.startswith("Microsoft.KeyVault.")}
     assert set(module["variables"]["eventTypes"]) == published
     assert subscription["condition"] == "[parameters('subscribe')]"
     assert "'key_vault_event'" in subscription["properties"]["destination"]
