@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from reconciler.domain.documents import MAX_FILE_SIZE, decode, quote
 from reconciler.domain.errors import InputError
+from reconciler.domain.names import CONFIG_SETTING
 
 if TYPE_CHECKING:
     from reconciler.domain.config import Config
 
-CONFIG_VARIABLE = "KV_RECONCILER_CONFIG"
 
 # No path starts with a brace, spans lines or starts like `key: `; a drive letter has no space after its colon.
 _INLINE = re.compile(r"\A[\s\ufeff]*(\{|\w+:\s)|\n")
@@ -43,9 +43,9 @@ def load_config(setting: str | None) -> "Config":
     # Imported late: commands that only read files should not pay for pydantic.
     from reconciler.domain.config import parse_config
 
-    setting = setting or os.environ.get(CONFIG_VARIABLE, "")
+    setting = setting or os.environ.get(CONFIG_SETTING, "")
     if not setting.strip():
-        raise InputError(f"There is no configuration. Give --config or set {CONFIG_VARIABLE}: a path, or the YAML.")
+        raise InputError(f"There is no configuration. Give --config or set {CONFIG_SETTING}: a path, or the YAML.")
     if _INLINE.search(setting.strip()):
         config, folder = parse_config(setting), Path()
     else:

@@ -152,6 +152,7 @@ def _history(node: Node | None, where: str) -> int:
                 number = int(float(digits)) if base is None else int(digits, base)
                 if number in _INT32:
                     return number
+                break
     raise InputError(f"{where}: objectVersionHistory is not a number. Write a small whole number, without quotes.")
 
 
