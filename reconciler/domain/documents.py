@@ -123,6 +123,8 @@ class Node:
     line: int
     plain: bool = False
     """An unquoted scalar, so it may stand for null, a boolean or a number."""
+    literal: bool = False
+    """A `|` block, whose text starts on the next line and keeps its line breaks."""
 
     @property
     def is_null(self) -> bool:
@@ -196,20 +198,21 @@ class _Composer:
         if type(event) is yaml.AliasEvent:
             return self._alias(event, depth)
         if event.anchor is None:
-            return self._literal(event, depth)
+            return self._unaliased(event, depth)
         values, deepest = self._values, self._deepest
         self._deepest = depth
-        node = self._literal(event, depth)
+        node = self._unaliased(event, depth)
         self._anchors[event.anchor] = node, self._values - values, self._deepest - depth
         self._deepest = max(deepest, self._deepest)
         return node
 
-    def _literal(self, event: Any, depth: int) -> Node:
+    def _unaliased(self, event: Any, depth: int) -> Node:
         line = event.start_mark.line + 1
         if type(event) is yaml.ScalarEvent:
             # Long text counts for more, or a few aliases could stand for gigabytes.
             self._values += 1 + len(event.value) // 100
-            return Node(event.value, line, event.tag in _TYPED_TAGS if event.tag else not event.style)
+            plain = event.tag in _TYPED_TAGS if event.tag else not event.style
+            return Node(event.value, line, plain, event.style == "|")
         self._values += 1
         self._reach(depth + 1)
         if type(event) is yaml.MappingStartEvent:
