@@ -17,6 +17,7 @@ from sandbox.azure.tenant import Tenant
 from sandbox.azure.vault import Vault
 from sandbox.cluster.access import Cluster, Namespace
 from sandbox.cluster.api_proxy import ApiProxy
+from sandbox.functions.host import FunctionHost
 from sandbox.node.node import Node
 from sandbox.node.settings import Settings
 from sandbox.sharing import Owner, Shared
@@ -217,3 +218,22 @@ def proxy(make_proxy: Callable[[Cluster], ApiProxy], cluster: Cluster) -> ApiPro
 @pytest.fixture
 def proxies(make_proxy: Callable[[Cluster], ApiProxy], proxy: ApiProxy, clusters: list[Cluster]) -> list[ApiProxy]:
     return [proxy, *map(make_proxy, clusters[1:])]
+
+
+# Functions
+
+
+@pytest.fixture
+def make_host(
+    tenant: Tenant, storage: StorageAccount, tmp_path: Path, request: pytest.FixtureRequest
+) -> Callable[..., FunctionHost]:
+    """Starts `function_app.py`. Storage goes through `storage_proxy` if the test uses that; logs show on failure."""
+
+    def make(env: dict[str, str] | None = None, **options: Any) -> FunctionHost:
+        env = {"AzureWebJobsStorage": os.environ["AzureWebJobsStorage"], **(env or {})}  # noqa: SIM112
+        host = FunctionHost(tmp_path / f"host-{uuid.uuid4().hex[:6]}", storage, env, **{"lease": 4, **options})
+        request.addfinalizer(lambda: print(host.logs()[-20000:]))
+        request.addfinalizer(host.stop)
+        return host
+
+    return make

@@ -39,7 +39,6 @@ class Attributes(TypedDict, total=False):
     not_before: Moment
     expires: Moment
     hidden_for: float  # Seconds for which reads do not show it yet.
-    version: str
     tags: dict[str, str]
 
 
@@ -216,7 +215,7 @@ class Vault(Service):
     def _add(self, name: str, contents: dict[Kind, Json], options: Attributes) -> str:
         if not _NAME.fullmatch(name):
             raise ValueError(f"Key Vault refuses the name {name!r}.")
-        version = options.get("version") or uuid.uuid4().hex
+        version = uuid.uuid4().hex
         created = _epoch(options.get("created")) or int(time.time())
         managed = "certificate" in contents
         with self._lock:

@@ -66,6 +66,8 @@ class Mirror:
                 return
             pending = b""
             for chunk in watch.stream(1 << 20):
+                if self._stopped.is_set():  # A TLS socket that was shut down yields raw ciphertext.
+                    return
                 *lines, pending = (pending + chunk).split(b"\n")
                 for event in map(msgspec.json.decode, lines):
                     if event["type"] == "ERROR":

@@ -142,7 +142,7 @@ class RolloutController:
 def _pause_weight(spec: Json) -> int | None:
     weight = 0
     for step in spec.get("strategy", {}).get("canary", {}).get("steps", []):
-        weight = step.get("setWeight", weight)
+        weight = int(step.get("setWeight", weight))
         if step.get("pause") == {}:
             return weight
     return None

@@ -24,5 +24,5 @@ def _fits(spec: Json, node: Json) -> bool:
 
 def _matches(rule: Json, facts: dict[str, str]) -> bool:
     if rule["operator"] in ("Exists", "DoesNotExist"):
-        return (rule["key"] in facts) == (rule["operator"] == "Exists")
-    return (facts.get(rule["key"]) in rule["values"]) == (rule["operator"] == "In")
+        return (rule["key"] in facts) is (rule["operator"] == "Exists")
+    return (facts.get(rule["key"]) in rule["values"]) is (rule["operator"] == "In")
