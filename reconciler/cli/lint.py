@@ -1,6 +1,7 @@
 """The `lint` command."""
 
 import json
+import sys
 from dataclasses import asdict
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -60,4 +61,7 @@ def _count(number: int, one: str, many: str) -> str:
 
 
 def _inert(text: str) -> str:
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    """Control characters as escapes, and likewise whatever the console's encoding lacks."""
+    text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -163,12 +163,24 @@ def yaml_documents(text: str, what: str, *, last_key_wins: bool = False) -> Iter
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        fault = f"{place} ({error.problem}). Check the quotes and the indentation (spaces, not tabs) there."
+        fault = f"{place} ({error.problem}). {_syntax_cure(text, mark.line if mark else 0)}"
     except (yaml.YAMLError, UnicodeError):
         fault = ": it holds a control character. Remove it, and save the text as UTF-8."
     else:
         return
     raise InputError(f"{what} is not valid YAML{fault}")
+
+
+def _syntax_cure(text: str, line: int) -> str:
+    """Names what copying from a page or a chat leaves behind, as the parser's own words do not."""
+    nearby = text.split("\n", line + 1)[max(line - 1, 0) : line + 1]
+    if any(each.startswith("```") for each in nearby):
+        return "Remove the ``` lines around the document."
+    if any("\N{NO-BREAK SPACE}" in each for each in nearby):
+        return "Replace the no-break space on that line, or the one before, with a plain space."
+    if any(each.lstrip(" ").startswith("\t") for each in nearby):
+        return "Indent with spaces, not tabs."
+    return "Check the quotes and the indentation there."
 
 
 class _Composer:

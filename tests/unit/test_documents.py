@@ -66,7 +66,9 @@ DEEP_ALIASES = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n i
 YAML_FAULTS = {
     "duplicate": ("a: 1\nb: marker\na: 2", "line 3: the key 'a' appears twice"),
     "two documents": ("a: marker\n---\nb: 2", "line 3: a second YAML document"),
-    "tab": ("a:\n\tb: marker", "line 2, column 1"),
+    "tab": ("a:\n\tb: marker", "line 2, column 1 .* not tabs"),
+    "no-break space": ("a: 1\nb:\xa0marker\nc: 2", "no-break space"),
+    "code fence": ("```yaml\na: marker\n```", "Remove the ``` lines"),
     "open quote": ('a: "marker', "not valid YAML"),
     "control character": ("a: marker\x00", "control character"),
     "surrogate": ("a: marker\udc80", "control character"),

@@ -99,6 +99,8 @@ def findings(text):
 FAULTS = [
     (edited(("- name: PASSWORD", "  name: PASSWORD")), Code.MANIFEST_INVALID, "apps/v1", "containers[0].env"),
     (edited(("- secretName", "  secretName")), Code.MANIFEST_INVALID, "x-k8s.io/v1", "secretObjects"),
+    (edited(("azure", "Azure")), Code.MANIFEST_INVALID, "provider: Azure", "lower case"),
+    (edited(("kind: SecretP", "kind: secretP")), Code.MANIFEST_INVALID, "kind: secretP", "no such kind"),
     (edited(('"false"', "false")), Code.PARAMETER_INVALID, "usePodIdentity", "in quotes"),
     (edited(("kv-a", "")), Code.PARAMETER_INVALID, "keyvaultName", "not set"),
     (edited(("objects: |", "objects:")), Code.OBJECTS_INVALID, "objects:", "with the bar"),
@@ -212,10 +214,10 @@ def test_helms_comment_names_the_template_of_its_own_document_only():
     assert [each.source for each in findings(text)] == ["app/templates/class.yaml", ""]
 
 
-def run(*arguments, text=None):
+def run(*arguments, text=None, charset="utf-8"):
     app = typer.Typer()
     app.command()(lint)
-    return CliRunner().invoke(app, list(arguments), input=text)
+    return CliRunner(charset=charset).invoke(app, list(arguments), input=text)
 
 
 def test_files_are_judged_together(tmp_path):
@@ -251,6 +253,11 @@ def test_unreadable_input_exits_2(path, text, message):
 def test_text_from_the_input_stays_text():
     result = run("-", text=edited(WRONG_KEY, ("metadata:\n  name: web", 'metadata:\n  name: "[red]\\e[2J\\n\\u202e."')))
     assert result.stdout.splitlines()[0] == r"<stdin>:41: key-not-provided: Deployment [red]\x1b[2J\n\u202e."
+
+
+def test_a_console_that_lacks_a_character_gets_its_escape():
+    result = run("-", text=edited(("key: password}", "key: 密}")).encode(), charset="cp1252")
+    assert r"the key '\u5bc6'" in result.stdout
 
 
 def test_the_command_loads_nothing_heavy_until_it_runs():

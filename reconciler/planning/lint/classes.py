@@ -20,9 +20,12 @@ _ADD_ON_SUFFIXES = (".crt", ".key")
 
 def check_classes(inventory: Inventory) -> Iterator[Finding]:
     for declared in inventory.classes:
-        if not declared.is_azure:
-            continue
         resource = declared.resource
+        if not declared.is_azure:
+            if declared.provider.provider.strip(" .").lower() in ("", "azure"):
+                at, message = child(resource.node, "spec", "provider"), "Its provider is missing or misspelled."
+                yield resource.finding(at, Code.MANIFEST_INVALID, message, "Write `provider: azure`, in lower case.")
+            continue
         yield from _parameter_types(resource)
         for provider in _as_mounted(inventory, declared):
             yield from _parameters(resource, provider)

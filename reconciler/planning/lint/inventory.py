@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from reconciler.domain import manifests, wire
+from reconciler.domain import manifests, names, wire
 from reconciler.domain.cluster import Kind, ProviderClass, Usage
 from reconciler.domain.documents import Node
 from reconciler.planning.lint.findings import Code, Finding
@@ -14,6 +14,8 @@ from reconciler.planning.lint.resources import Resource, child, fields_at, text_
 
 _POD_SPECS = {Kind.POD.value: ("spec",), Kind.CRON_JOB.value: ("spec", "jobTemplate", "spec", "template", "spec")}
 _KNOWN_KINDS = frozenset({Kind.POD, *manifests.API_VERSIONS})
+_CSI_GROUP = names.CSI_API.partition("/")[0]
+_POD_STATUS = "SecretProviderClassPodStatus"
 _OLD_BOOLEANS = {"yes": "true", "y": "true", "on": "true", "no": "false", "n": "false", "off": "false"}
 
 
@@ -71,6 +73,9 @@ def _add(inventory: Inventory, resource: Resource) -> None:
         inventory.classes.append(declared)
         for name in {secret.name for secret in declared.provider.secrets}:
             inventory.writers[name].append(declared)
+    elif text_at(resource.node, "apiVersion").startswith(_CSI_GROUP) and resource.kind != _POD_STATUS:
+        at, message = child(resource.node, "kind"), "The driver has no such kind."
+        inventory.findings.append(resource.finding(at, Code.MANIFEST_INVALID, message, f"Write `kind: {Kind.CLASS}`."))
     else:
         for node in walk(resource.node):
             if name := text_at(node, "secretProviderClass"):
