@@ -1,0 +1,1 @@
+"""Benchmarks and fuzzing. Never shipped."""
