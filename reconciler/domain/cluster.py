@@ -12,6 +12,7 @@ from reconciler.domain.vault import ObjectRef
 
 class Kind(StrEnum):
     CLUSTER = "Cluster"
+    EVENT = "Event"
     OBJECT = "VaultObject"
     CLASS = "SecretProviderClass"
     SECRET = "Secret"
@@ -86,6 +87,8 @@ class Secret(Struct, frozen=True):
     """For each key, when its bytes last changed, at the latest."""
     claimed: frozenset[str] = frozenset()
     """Keys that we own in `managedFields`. The API server takes a key away when anyone changes its bytes."""
+    synced: frozenset[str] = frozenset()
+    """Keys last written by whoever set the managed label: the driver, not a person's edit."""
     data: Mapping[str, bytes] = {}
     type: str = "Opaque"
     labels: Mapping[str, str] = {}

@@ -57,7 +57,7 @@ class Section(BaseModel):
         for key, advice in cls.advice.items():
             if key in data:
                 raise ValueError(advice)
-        if problem := unknown_keys(data, list(cls.model_fields)):
+        if problem := unknown_keys(data, [field.alias or name for name, field in cls.model_fields.items()]):
             raise ValueError(problem)
         # A key with nothing after it is unset.
         return {key: value for key, value in data.items() if value is not None}

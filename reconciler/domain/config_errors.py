@@ -29,7 +29,7 @@ def unknown_keys(found: Iterable[object], known: list[str]) -> str:
     return "\n".join(lines)
 
 
-def describe(failure: ValidationError) -> str:
+def describe(failure: ValidationError, what: str = "The configuration") -> str:
     lines = []
     for error in failure.errors(include_url=False, include_input=False):
         context = error.get("ctx", {})
@@ -42,9 +42,9 @@ def describe(failure: ValidationError) -> str:
         path = "".join(map(_step, error["loc"])).removeprefix(".")
         lines += [f"{path}: {line}" if path else line for line in text.splitlines()]
     if len(lines) == 1:
-        return f"The configuration is wrong: {lines[0]}"
+        return f"{what} is wrong: {lines[0]}"
     more = [f"... and {len(lines) - _MAX_SHOWN} more."] if len(lines) > _MAX_SHOWN else []
-    return "\n  ".join(["The configuration is wrong:", *lines[:_MAX_SHOWN], *more])
+    return "\n  ".join([f"{what} is wrong:", *lines[:_MAX_SHOWN], *more])
 
 
 def _step(step: int | str) -> str:

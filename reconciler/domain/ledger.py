@@ -103,6 +103,7 @@ class RestartRecord(Struct, frozen=True):
     versions: Mapping[str, str]
     """By `VAULT/OBJECT`, the versions that the restart was for."""
     was_healthy: bool
+    replicas: int
 
     @property
     def revision(self) -> str:

@@ -108,16 +108,18 @@ def with_parameters(provider: ProviderClass, parameters: Mapping[str, str]) -> P
 def secret(raw: wire.Secret) -> Secret:
     """A Secret. From a metadata-only list it has no `data`, yet `written` still names its keys."""
     meta = raw.metadata
-    written: dict[str, float] = {}
-    claimed = set()
+    claimed: dict[str, float] = {}
+    foreign: dict[str, float] = {}
+    synced = set()
     for entry in meta.managed_fields or ():
-        for field in entry.fields_v1.data if entry.fields_v1 else ():
-            if field.startswith("f:"):
-                # Every owner of a key has seen its present bytes, so the earliest of them bounds their age.
-                key = field[2:]
-                written[key] = min(written.get(key, math.inf), _seconds(entry.time) or math.inf)
-                if entry.manager == names.FIELD_MANAGER:
-                    claimed.add(key)
+        fields = entry.fields_v1 or wire.ManagedKeys()
+        times = claimed if entry.manager == names.FIELD_MANAGER else foreign
+        for key in (field[2:] for field in fields.data if field.startswith("f:")):
+            times[key] = max(times.get(key, 0), _seconds(entry.time) or math.inf)
+            if fields.metadata and f"f:{names.MANAGED_LABEL}" in fields.metadata.labels:
+                synced.add(key)
+    # Where we share a key, the other owner wrote it: claiming unchanged bytes does not move our entry's time.
+    written = claimed | foreign
     if raw.data is not None:
         written = {key: written.get(key, math.inf) for key in raw.data}
     return Secret(
@@ -129,6 +131,7 @@ def secret(raw: wire.Secret) -> Secret:
         (meta.labels or {}).get(names.MANAGED_LABEL) == "true",
         written,
         frozenset(claimed),
+        frozenset(synced),
         raw.data or {},
         raw.type,
         meta.labels or {},

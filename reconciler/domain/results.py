@@ -25,6 +25,13 @@ class State(StrEnum):
     VERIFIED = "verified"
     CURRENT = "current"
 
+    @property
+    def rank(self) -> int:
+        return _RANKS[self]
+
+
+_RANKS = {state: rank for rank, state in enumerate(State)}
+
 
 class Reason(StrEnum):
     """Stable codes. docs/reasons.md explains each."""
@@ -39,6 +46,7 @@ class Reason(StrEnum):
     SECRET_MISSING = "secret-missing"
     RESTART_NEEDED = "restart-needed"
 
+    QUEUED = "queued"
     ROLLING_OUT = "rolling-out"
     OTHER_ROLLOUT = "other-rollout"
     PODS_STARTING = "pods-starting"
@@ -111,6 +119,10 @@ class Verdict(Struct, frozen=True):
     message: str
     retry_at: float | None = None
     """Looking again before this time is of no use."""
+
+
+def worst(verdicts: Iterable[Verdict | None]) -> Verdict | None:
+    return min(filter(None, verdicts), key=lambda verdict: verdict.state.rank, default=None)
 
 
 class ObjectUse(Struct, frozen=True):
@@ -193,14 +205,21 @@ class Report(Struct, frozen=True):
     counts: dict[State, int]
     results: tuple[Result, ...]
     version: int = 1
+    id: str | None = None
+    """Only a run on the deployed app has an id, and the fields after it."""
+    trigger: str | None = None
+    started: float | None = None
+    finished: float | None = None
+
+    def of_run(self, run: "Report") -> "Report":
+        return msgspec.structs.replace(run, outcome=self.outcome, counts=self.counts, results=self.results)
 
 
-_RANK = {state: rank for rank, state in enumerate(State)}
 _NOTICES = frozenset({Reason.NO_DRIVER, Reason.VAULT_NOT_LISTED})
 
 
 def worst_first(results: Iterable[Result]) -> tuple[Result, ...]:
-    return tuple(sorted(results, key=lambda result: (_RANK[result.state], result.target)))
+    return tuple(sorted(results, key=lambda result: (result.state.rank, result.target)))
 
 
 def report(results: Iterable[Result], *, read_only: bool = False) -> Report:

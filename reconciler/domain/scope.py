@@ -22,7 +22,6 @@ class Scope(Struct, frozen=True, omit_defaults=True):
 
     vault: str = ""
     object: str = ""
-    cluster: str = ""
     namespace: str = ""
     class_name: str = ""
 
@@ -57,6 +56,15 @@ class Expected(Struct, frozen=True):
     version: str
 
 
+class Expiry(Struct, frozen=True):
+    """A version that an event announced as near its expiry, or past it."""
+
+    object: str
+    version: str
+    expires: float | None
+    expired: bool
+
+
 class Release(Struct, frozen=True):
     """An override: this version may pass the earlier waves."""
 
@@ -78,15 +86,30 @@ class Request(Struct, frozen=True, omit_defaults=True):
     started: float
     options: Options = Options()
     expected: tuple[Expected, ...] = ()
-    unlisted: tuple[str, ...] = ()
-    """Vaults whose listing failed at the start of a sweep, so that what is remembered of them cannot be trusted."""
+    expiries: tuple[Expiry, ...] = ()
+    distrusted: tuple[str, ...] = ()
+    """A timer's run relies on what is remembered of the vaults, except for these."""
+
+    @property
+    def by_timer(self) -> bool:
+        return self.trigger in (Trigger.HEAL, Trigger.SWEEP)
 
 
-def checked_scope(
-    config: Config | None, vault: str = "", object: str = "", cluster: str = "", namespace: str = "", name: str = ""
-) -> Scope:
+def select(scopes: Iterable[Scope], providers: Iterable[ProviderClass]) -> list[ProviderClass]:
+    scopes = set(scopes)
+    # A follow-up names its classes one by one, and there can be a thousand.
+    named = {scope for scope in scopes if scope.class_name and scope.namespace and not (scope.vault or scope.object)}
+    names, others = {(scope.namespace, scope.class_name) for scope in named}, scopes - named
+    return [
+        each
+        for each in providers
+        if (each.namespace, each.name) in names or any(scope.covers(each) for scope in others)
+    ]
+
+
+def checked_scope(config: Config, vault: str = "", object: str = "", namespace: str = "", name: str = "") -> Scope:
     """A scope from a person's words. A name that can match nothing is refused rather than reported as current."""
-    if config and vault and not config.vault(vault):
+    if vault and not config.vault(vault):
         known = ", ".join(each.name for each in config.vaults)
         raise InputError(f"The vault {vault!r} is not in the configuration. Use one of: {known}.")
     if object and not is_object_name(object):
@@ -95,27 +118,25 @@ def checked_scope(
         raise InputError(f"{namespace!r} is not a namespace's name: use lower-case letters, digits and hyphens.")
     if name and not _CLASS_NAME.fullmatch(name):
         raise InputError(f"{name!r} is not a class's name: use lower-case letters, digits, hyphens and dots.")
-    return Scope(vault.lower(), object.lower(), cluster, namespace, name)
+    return Scope(vault.lower(), object.lower(), namespace, name)
 
 
-def object_scope(config: Config | None, label: str, cluster: str = "", namespace: str = "") -> Scope:
+def object_scope(config: Config, label: str, namespace: str = "") -> Scope:
     vault, _, name = label.partition("/")
     if not vault or not name:
         raise InputError(f"{label!r} does not name an object: write it as VAULT/OBJECT.")
-    return checked_scope(config, vault, name, cluster, namespace)
+    return checked_scope(config, vault, name, namespace)
 
 
-def override_request(config: Config, label: str, version: str, reason: str, cluster: str, now: float) -> Request:
-    scope = object_scope(config, label, cluster)
+def checked_release(scope: Scope, version: str, reason: str) -> Release:
     if not is_version(version):
         raise InputError(f"{version!r} is not a version id: give all 32 characters, as the halted result shows them.")
     if not reason.strip():
         raise InputError("An override needs a reason, which goes into the log.")
-    release = Release(f"{scope.vault}/{scope.object}", version.lower(), reason.strip())
-    return Request(Trigger.OVERRIDE, (scope,), now, Options(release=release))
+    return Release(f"{scope.vault}/{scope.object}", version.lower(), reason.strip())
 
 
-def event_request(events: Iterable[VaultEvent], now: float) -> Request:
+def event_request(events: Iterable[VaultEvent], now: float, options: Options) -> Request:
     """One request for events of listed vaults. An access-policy event names no object, so it covers its vault."""
     events = tuple(events)
     scopes = dict.fromkeys(Scope(event.vault, event.name) for event in events)
@@ -124,4 +145,9 @@ def event_request(events: Iterable[VaultEvent], now: float) -> Request:
         for event in events
         if event.new_version and event.version
     )
-    return Request(Trigger.EVENT, tuple(scopes), now, expected=tuple(expected))
+    expiries = dict.fromkeys(
+        Expiry(f"{event.vault}/{event.name}", event.version.lower(), event.expires, event.type.endswith("Expired"))
+        for event in events
+        if event.expiry
+    )
+    return Request(Trigger.EVENT, tuple(scopes), now, options, tuple(expected), tuple(expiries))

@@ -18,7 +18,12 @@ class OwnerReference(Wire):
     controller: bool | None = None
 
 
+class ManagedLabels(Wire):
+    labels: dict[str, Any] = field(default_factory=dict, name="f:labels")
+
+
 class ManagedKeys(Wire):
+    metadata: ManagedLabels | None = field(default=None, name="f:metadata")
     data: dict[str, Any] = field(default_factory=dict, name="f:data")
     spec: "Present | None" = field(default=None, name="f:spec")
 

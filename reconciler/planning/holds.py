@@ -1,0 +1,81 @@
+"""What keeps a class's new values back: dates, the settle window, maintenance windows and earlier waves.
+
+A class is held whole, since a new pod mounts all of it.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from reconciler.domain.results import Reason, State, Verdict, worst
+from reconciler.domain.vault import Version
+from reconciler.planning import timing
+from reconciler.planning.classes import ClassState
+from reconciler.planning.files import FileState
+from reconciler.planning.freshness import Freshness
+from reconciler.planning.keys import Condition
+from reconciler.planning.situation import Situation
+from reconciler.planning.standing import Standing
+
+WAVE_REASONS = frozenset({Reason.EARLIER_WAVE, Reason.SOAKING, Reason.HALTED, Reason.WAVE_UNREACHABLE})
+
+
+@dataclass(frozen=True)
+class Hold:
+    verdict: Verdict | None = None
+    gates: frozenset[tuple[str, Version]] = frozenset()
+    """What to ask the earlier waves before the verdict is final."""
+
+
+def released(situation: Situation, state: ClassState) -> dict[str, str]:
+    """The class's present versions that an override has let through."""
+    release = situation.rules.options.release if situation.rules.has_earlier_waves else None
+    granted = {*state.ledger.released.items(), *([(release.object, release.version)] if release else [])}
+    heads = {(file.wanted.ref.label, file.wanted.head.id) for file in state.files.values()}
+    return dict(granted & heads)
+
+
+def hold(situation: Situation, state: ClassState, users: Collection[Standing]) -> Hold:
+    rules, now = situation.rules, situation.now
+    keys = [key for secret in state.secrets for key in secret.having(Condition.WRONG, Condition.ABSENT)]
+    incoming: dict[str, FileState] = {
+        key.file.wanted.path: key.file for key in keys if key.new_value or key.condition is Condition.ABSENT
+    }
+    for user in users:
+        for each in user.holdings if user.wants_restart else ():
+            if each.state is state and each.freshness is not Freshness.FRESH:
+                incoming[each.file.wanted.path] = each.file
+    if not incoming:
+        return Hold()
+    for file in incoming.values():
+        if verdict := timing.out_of_date_range(file, now):
+            return Hold(verdict)
+    # Changes to the classes of one workload count as one burst, so that they go out in one restart.
+    siblings = {state, *(other for user in users for other in user.classes)}
+    if verdict := timing.settling((file for each in siblings for file in each.files.values()), rules, now):
+        return Hold(verdict)
+    if any(key.new_value for key in keys) and (verdict := _window(situation, users)):
+        return Hold(verdict)
+    return _gate(situation, state, incoming.values()) if rules.has_earlier_waves else Hold()
+
+
+def _window(situation: Situation, users: Collection[Standing]) -> Verdict | None:
+    """A Secret changes when the first of its workloads may restart; with none to restart, in the cluster's window."""
+    if any(user.moving for user in users if user.causes):
+        return None
+    closed = [user.obstacle for user in users if user.obstacle and user.obstacle.reason is Reason.OUTSIDE_WINDOW]
+    if closed:
+        return min(closed, key=lambda verdict: verdict.retry_at or 0)
+    return timing.outside_window(None, situation.rules, situation.now)
+
+
+def _gate(situation: Situation, state: ClassState, incoming: Collection[FileState]) -> Hold:
+    passed = released(situation, state)
+    versions = {
+        (file.wanted.ref.label, file.wanted.head)
+        for file in incoming
+        # Earlier waves follow the latest version, so they say nothing about an older one that a class pins.
+        if file.wanted.ref.label not in passed and file.wanted.head in file.history.newest
+    }
+    if unasked := frozenset(versions - situation.gates.keys()):
+        return Hold(Verdict(State.WAITING, Reason.EARLIER_WAVE, "The earlier waves are being checked."), unasked)
+    return Hold(worst(situation.gates[key] for key in sorted(versions, key=lambda key: key[0])))

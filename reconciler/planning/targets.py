@@ -1,0 +1,110 @@
+"""The result for each target: its verdict, and the versions that it holds against the vault's."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from reconciler.domain.cluster import Kind
+from reconciler.domain.results import ObjectUse, Reason, Result, State, Verdict
+from reconciler.planning import rollouts
+from reconciler.planning.classes import ClassState
+from reconciler.planning.files import FileState
+from reconciler.planning.freshness import Freshness, Holding
+from reconciler.planning.keys import Condition
+from reconciler.planning.secrets import SecretState
+from reconciler.planning.situation import Situation
+from reconciler.planning.standing import Standing
+from reconciler.planning.usage import Graph
+
+
+def worth_reporting(user: Standing) -> bool:
+    listed = any(not each.verdict or each.verdict.state is not State.SKIPPED for each in user.classes)
+    return listed and (user.workload.kind is not Kind.JOB or bool(user.workload.pods))
+
+
+def _use(file: FileState, running: Iterable[str], stale: bool, rolled_out: bool = False) -> ObjectUse:
+    wanted = file.wanted
+    versions = tuple(sorted(set(filter(None, running))))
+    return ObjectUse(wanted.ref.label, wanted.head.id, wanted.head.created, versions, stale, rolled_out, wanted.pinned)
+
+
+def workload_result(situation: Situation, user: Standing, verdict: Verdict) -> Result:
+    workload, record = user.workload, user.record
+    wanted = {(read.secret, read.key) for read in user.consumer.reads}
+    used = [file for each in user.classes if each.name in user.consumer.mounts for file in each.files.values()]
+    used += [
+        key.file
+        for each in user.secrets
+        for key in each.keys.values()
+        if wanted & {(each.spec.name, key.name), (each.spec.name, None)}
+    ]
+    held: dict[tuple[str, str], list[Holding]] = defaultdict(list)
+    by_version = {(file.wanted.ref.label, file.wanted.head.id): file for file in used}
+    for each in user.holdings:
+        key = each.file.wanted.ref.label, each.file.wanted.head.id
+        by_version[key] = each.file
+        held[key].append(each)
+    uses = tuple(
+        _use(
+            file,
+            (each.version for each in held[label, version] if each.file.wanted.version == each.file.wanted.head),
+            any(each.freshness is Freshness.STALE for each in held[label, version]),
+            record is not None and record.versions.get(label) == version,
+        )
+        for (label, version), file in sorted(by_version.items())
+    )
+    if verdict.reason is Reason.HALTED and (ahead := _pods_ahead(user)):
+        message = f"{verdict.message} Pod {ahead} started for its own reasons and has the new version already."
+        verdict = Verdict(verdict.state, verdict.reason, message)
+    return Result.of(
+        verdict,
+        situation.rules.cluster,
+        workload.namespace,
+        workload.kind,
+        workload.name,
+        classes=tuple(each.name for each in user.classes),
+        secrets=tuple(each.spec.name for each in user.secrets),
+        objects=uses,
+        changed_at=rollouts.finished_at(workload, record) if record and not user.rollout else None,
+    )
+
+
+def _pods_ahead(user: Standing) -> str:
+    behind = {each.file.wanted.path for each in user.holdings if each.freshness is Freshness.STALE}
+    ahead = {
+        each.pod.name
+        for each in user.holdings
+        if each.secret is None and each.freshness is Freshness.FRESH and each.file.wanted.path in behind
+    }
+    return ", ".join(sorted(ahead)[:5])
+
+
+def class_results(
+    situation: Situation, usage: Graph, state: ClassState, secrets: Mapping[str, Verdict]
+) -> Iterator[Result]:
+    cluster, namespace = situation.rules.cluster, state.provider.namespace
+    if verdict := state.verdict or situation.troubles.get(state.name):
+        yield Result.of(verdict, cluster, namespace, Kind.CLASS, state.name, classes=(state.name,))
+    for secret in state.secrets:
+        yield Result.of(
+            secrets[secret.spec.name],
+            cluster,
+            namespace,
+            Kind.SECRET,
+            secret.spec.name,
+            classes=tuple(writer.name for writer in usage.writers[secret.spec.name]),
+            objects=_secret_uses(secret),
+            changed_at=secret.ledger.written or None if secret.ledger else None,
+        )
+
+
+def _secret_uses(secret: SecretState) -> tuple[ObjectUse, ...]:
+    uses: dict[tuple[str, str], ObjectUse] = {}
+    for key in secret.keys.values():
+        wanted = key.file.wanted
+        stale = secret.needed and key.condition in (Condition.WRONG, Condition.ABSENT)
+        before = secret.ledger.keys.get(key.name) if secret.ledger else None
+        was = before.source.rpartition("@")[2] if before and key.new_value and not before.pending else ""
+        use = _use(key.file, [wanted.head.id if key.condition is Condition.RIGHT else was], stale)
+        if stale or (use.object, use.wanted) not in uses:
+            uses[use.object, use.wanted] = use
+    return tuple(use for _, use in sorted(uses.items()))
