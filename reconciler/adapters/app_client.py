@@ -1,0 +1,80 @@
+"""The deployed Function App's HTTP API, as the command line calls it."""
+
+import os
+from collections.abc import Mapping
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+import requests
+
+from reconciler.adapters.credential import ca_bundle
+from reconciler.adapters.vault import is_loopback
+from reconciler.domain import names
+from reconciler.domain.errors import InputError, PermanentError, TemporaryError
+
+T = TypeVar("T")
+
+# Azure ends an HTTP call after 230 seconds.
+_TIMEOUT = (10, 235)
+
+
+class _Problem(msgspec.Struct):
+    detail: str = ""
+
+
+class AppClient:
+    def __init__(self, url: str) -> None:
+        # No message repeats the URL, as people paste ones that end in ?code=KEY.
+        try:
+            parts = urlsplit(url.strip())
+        except ValueError:
+            raise InputError(
+                "--url is not a URL. Give the app's address, like https://NAME.azurewebsites.net."
+            ) from None
+        if parts.query or parts.username:
+            raise InputError(f"--url must not hold a key. Give the app's address, and the key in {names.KEY_SETTING}.")
+        if not parts.hostname or (parts.scheme != "https" and not (parts.scheme == "http" and is_loopback(url))):
+            raise InputError("--url must start with https://, as the key is sent to it.")
+        key = os.environ.get(names.KEY_SETTING, "").strip()
+        if not (key and key.isascii() and key.isprintable()):
+            raise InputError(f"--url needs the app's function key, on one line, in the variable {names.KEY_SETTING}.")
+        prefix = parts.path.rstrip("/").removesuffix("/resync").removesuffix("/override").removesuffix("/api")
+        self._base = f"{parts.scheme}://{parts.netloc}{prefix}/api"
+        self._session = requests.Session()
+        self._session.headers["x-functions-key"] = key
+        if token := os.environ.get(names.TOKEN_SETTING, "").strip():
+            self._session.headers["Authorization"] = f"Bearer {token}"
+
+    def call(self, route: str, shape: type[T], body: Mapping[str, object] | None = None) -> T:
+        try:
+            # A redirect would carry the key to another host.
+            response = self._session.request(
+                "GET" if body is None else "POST",
+                f"{self._base}/{route}",
+                data=None if body is None else msgspec.json.encode(body),
+                headers={"Content-Type": "application/json"},
+                timeout=_TIMEOUT,
+                allow_redirects=False,
+                verify=ca_bundle(),
+            )
+        except requests.RequestException as error:
+            raise TemporaryError(
+                f"The app could not be reached ({type(error).__name__}). Check --url and the network."
+            ) from None
+        status = response.status_code
+        try:
+            if status < 300:
+                return msgspec.json.decode(response.content, type=shape)
+            detail = msgspec.json.decode(response.content, type=_Problem).detail
+        except msgspec.DecodeError:
+            detail = "The answer is not the reconciler's. Check --url."
+        if status in (401, 403):
+            raise InputError(
+                f"The app refused the key in {names.KEY_SETTING} ({status}). An override needs the master key, "
+                f"and an app behind Entra sign-in also needs a token in {names.TOKEN_SETTING}."
+            )
+        if status in (400, 413):
+            raise InputError(detail)
+        family = TemporaryError if status in (408, 429) or status >= 500 else PermanentError
+        raise family(f"The app answered {status}. {detail}", status=status)

@@ -1,0 +1,114 @@
+"""The clusters and vaults of one configuration, with their connections."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+from reconciler.adapters import kube
+from reconciler.adapters.cluster import Cluster
+from reconciler.adapters.credential import azure_credential
+from reconciler.adapters.table import Table
+from reconciler.adapters.vault import Vaults
+from reconciler.domain.config import ClusterConfig, Config
+from reconciler.domain.errors import InputError, ServiceError
+from reconciler.runs.catalog import Catalog
+
+if TYPE_CHECKING:
+    from azure.core.credentials import TokenCredential
+
+    from reconciler.adapters.aks import Aks
+
+
+@dataclass(frozen=True)
+class Member:
+    """One cluster. A resource group that could not be searched stands in for the clusters that it may hold."""
+
+    config: ClusterConfig
+    grantee: str
+    observes: bool
+    annotated_only: bool
+    problem: ServiceError | None = None
+
+    @property
+    def name(self) -> str:
+        return self.config.name
+
+
+class Fleet:
+    def __init__(self, config: Config, table: Table, credential: "TokenCredential | None" = None) -> None:
+        self.config, self.table = config, table
+        self.credential = credential or azure_credential(config)
+        self.vaults = Vaults(config, self.credential)
+        self.catalog = Catalog(self.vaults, table)
+        self.budget_lock = threading.Lock()
+        self._clusters: dict[str, tuple[ClusterConfig, Cluster]] = {}
+        self._aks: Aks | None = None
+        self._lock = threading.Lock()
+
+    def members(self, name: str = "") -> list[Member]:
+        """All of them in order of wave, or the one with that name or resource id."""
+        members = [self._member(each, each.name) for each in self.config.clusters]
+        known = {each.aks.lower() for each in self.config.clusters if each.aks}
+        for entry in self.config.discover:
+            try:
+                found = self.aks().discover(entry)
+            except ServiceError as error:
+                group = f"{entry.resource_group.rpartition('/')[2]}/*"
+                # Its clusters' tags could put them in any wave, so it counts as being in the first.
+                unknown = ClusterConfig.model_construct(name=group, wave=min(entry.wave, 0), mode=entry.mode)
+                members.append(self._member(unknown, "", error))
+                continue
+            members += [self._member(each, each.aks) for each in found if each.aks and each.aks.lower() not in known]
+            known |= {each.aks.lower() for each in found if each.aks}
+        members.sort(key=lambda member: member.config.wave)
+        return _named(members, name) if name else members
+
+    def cluster(self, member: Member) -> Cluster:
+        if member.problem:
+            raise member.problem
+        config = member.config
+        with self._lock:
+            if config.name not in self._clusters or self._clusters[config.name][0] != config:
+                self._clusters[config.name] = config, Cluster(self._kube(config), config.namespaces)
+            return self._clusters[config.name][1]
+
+    def aks(self) -> "Aks":
+        # The management SDK is slow to import, and a fleet of kubeconfigs never needs it.
+        from reconciler.adapters.aks import Aks
+
+        with self._lock:
+            self._aks = self._aks or Aks(self.config, self.credential)
+            return self._aks
+
+    def _kube(self, config: ClusterConfig) -> kube.Kube:
+        if path := config.kubeconfig:
+            return kube.Kube(config.name, lambda: kube.from_kubeconfig(path, config.context), lambda: None)
+        return kube.Kube(
+            config.name, lambda: kube.from_access(self.aks().access(config)), lambda: self.aks().forget(config)
+        )
+
+    def _member(self, cluster: ClusterConfig, grantee: str, problem: ServiceError | None = None) -> Member:
+        observes = (cluster.mode or self.config.mode) == "observe"
+        return Member(cluster, grantee, observes, (cluster.restart or self.config.restart) == "annotated", problem)
+
+
+def check_kubeconfigs(members: Iterable[Member]) -> None:
+    """Raises InputError for a file or context that is not there, before anything is changed."""
+    for path, context in {(each.config.kubeconfig, each.config.context) for each in members}:
+        if path:
+            kube.read_kubeconfig(path, context)
+
+
+def _named(members: list[Member], name: str) -> list[Member]:
+    found = [each for each in members if name.lower() in (each.name.lower(), (each.config.aks or "").lower())]
+    if found := found or [each for each in members if each.problem]:
+        return found
+    names = [each.name for each in members]
+    hint = (
+        f"Did you mean {close[0]}?"
+        if (close := get_close_matches(name, names, 1))
+        else f"Use one of: {', '.join(names)}."
+    )
+    raise InputError(f"There is no cluster {name[:300]!r} in the configuration. {hint}")
