@@ -1,40 +1,31 @@
 """The `lint` command."""
 
 import json
-import sys
 from dataclasses import asdict
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reconciler.domain.errors import InputError
+from reconciler.cli.options import Format, Output
+from reconciler.cli.terminal import inert, plain_errors
 
 if TYPE_CHECKING:
     from reconciler.planning.lint import LintReport
 
 
-class LintOutput(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-
-
 def lint(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Manifests; - is standard input.")],
-    output: Annotated[LintOutput, typer.Option("--output", "-o", help="How to print findings.")] = LintOutput.TABLE,
+    output: Output = Format.TABLE,
 ) -> None:
     """Find what would fail after deployment, in manifests alone."""
     from reconciler.adapters.files import read_input
     from reconciler.planning.lint import lint_manifests
 
-    try:
+    with plain_errors():
         report = lint_manifests(
             ("<stdin>" if path == "-" else path, read_input(path, "manifests")) for path in dict.fromkeys(files)
         )
-    except InputError as error:
-        typer.echo(_inert(str(error)), err=True)
-        raise typer.Exit(2) from None
-    if output is LintOutput.JSON:
+    if output is Format.JSON:
         typer.echo(json.dumps({"version": 1, **asdict(report)}, indent=2))
     else:
         _print(report)
@@ -46,9 +37,9 @@ def _print(report: "LintReport") -> None:
     for finding in report.findings:
         name = "/".join(filter(None, (finding.namespace, finding.name)))
         source = f" (from {finding.source})" if finding.source else ""
-        typer.echo(_inert(f"{finding.file}:{finding.line}: {finding.code}: {finding.kind} {name}{source}"))
-        typer.echo(_inert(f"    {finding.message}"))
-        typer.echo(_inert(f"    {finding.cure}"))
+        typer.echo(inert(f"{finding.file}:{finding.line}: {finding.code}: {finding.kind} {name}{source}"))
+        typer.echo(inert(f"    {finding.message}"))
+        typer.echo(inert(f"    {finding.cure}"))
     findings = _count(len(report.findings), "finding", "findings")
     classes, workloads = _count(report.classes, "class", "classes"), _count(report.workloads, "workload", "workloads")
     typer.echo(f"{findings} in {classes} and {workloads}.")
@@ -58,10 +49,3 @@ def _print(report: "LintReport") -> None:
 
 def _count(number: int, one: str, many: str) -> str:
     return f"{number} {one if number == 1 else many}"
-
-
-def _inert(text: str) -> str:
-    """Control characters as escapes, and likewise whatever the console's encoding lacks."""
-    text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-    encoding = sys.stdout.encoding or "utf-8"
-    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -1,0 +1,90 @@
+"""The Function App's triggers. Each imports its work when first invoked, which keeps a cold start short."""
+
+import os
+
+import azure.functions as func
+
+from reconciler.domain import names
+
+app = func.FunctionApp(http_auth_level=func.AuthLevel.FUNCTION)
+
+HEAL_SCHEDULE = os.environ.get(names.HEAL_SCHEDULE_SETTING) or "30 * * * * *"
+SWEEP_SCHEDULE = os.environ.get(names.SWEEP_SCHEDULE_SETTING) or "0 */15 * * * *"
+
+
+@app.event_grid_trigger(arg_name="event")
+def key_vault_event(event: func.EventGridEvent) -> None:
+    from reconciler.function import triggers
+
+    triggers.key_vault_event(event)
+
+
+@app.queue_trigger(arg_name="message", queue_name=names.EVENT_QUEUE, connection=names.STORAGE_SETTING)
+def queued_event(message: func.QueueMessage) -> None:
+    from reconciler.function import triggers
+
+    triggers.queued_event(message)
+
+
+@app.queue_trigger(arg_name="message", queue_name=f"{names.EVENT_QUEUE}-poison", connection=names.STORAGE_SETTING)
+def queued_event_poison(message: func.QueueMessage) -> None:
+    from reconciler.function import triggers
+
+    triggers.queued_event_poison(message)
+
+
+@app.queue_trigger(arg_name="message", queue_name=names.WORK_QUEUE, connection=names.STORAGE_SETTING)
+def reconcile(message: func.QueueMessage) -> None:
+    from reconciler.function import triggers
+
+    triggers.reconcile(message)
+
+
+@app.queue_trigger(arg_name="message", queue_name=f"{names.WORK_QUEUE}-poison", connection=names.STORAGE_SETTING)
+def reconcile_poison(message: func.QueueMessage) -> None:
+    from reconciler.function import triggers
+
+    triggers.reconcile_poison(message)
+
+
+@app.timer_trigger(arg_name="timer", schedule=HEAL_SCHEDULE, use_monitor=False)
+def heal(timer: func.TimerRequest) -> None:
+    from reconciler.function.instance import service
+
+    service().heal()
+
+
+@app.timer_trigger(arg_name="timer", schedule=SWEEP_SCHEDULE)
+def sweep(timer: func.TimerRequest) -> None:
+    from reconciler.function.instance import service
+
+    service().sweep()
+
+
+@app.route(route="resync", methods=["POST"])
+def resync(req: func.HttpRequest) -> func.HttpResponse:
+    from reconciler.function import http
+
+    return http.resync(req)
+
+
+@app.route(route="runs/{id}", methods=["GET"])
+def get_run(req: func.HttpRequest) -> func.HttpResponse:
+    from reconciler.function import http
+
+    return http.get_run(req)
+
+
+# The admin level takes only the master key, so a pipeline's key cannot lift a halt.
+@app.route(route="override", methods=["POST"], auth_level=func.AuthLevel.ADMIN)
+def override(req: func.HttpRequest) -> func.HttpResponse:
+    from reconciler.function import http
+
+    return http.override(req)
+
+
+@app.route(route="openapi.json", methods=["GET"])
+def openapi(req: func.HttpRequest) -> func.HttpResponse:
+    from reconciler.function import http
+
+    return http.openapi()

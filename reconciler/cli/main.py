@@ -1,0 +1,39 @@
+"""Wires the commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from reconciler.cli import rotation
+from reconciler.cli.lint import lint
+
+# Tracebacks stay plain: Rich's can show local variables, and those hold secret values.
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def start(
+    context: typer.Context,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every write, as JSON lines.")] = False,
+) -> None:
+    """Keep the pods of many clusters on the current version of their Key Vault objects.
+
+    Exit status: 0 current or done; 1 blocked, failed or timed out; 2 bad call or configuration;
+    3 a dry run or `status` found something out of date.
+    """
+    logger, handler = logging.getLogger("reconciler"), logging.StreamHandler(sys.stderr)
+    logger.setLevel(logging.INFO if verbose else logging.WARNING)
+    logger.addHandler(handler)
+    context.call_on_close(lambda: logger.removeHandler(handler))
+    # The SDKs' own warnings repeat our errors in words that name no cure.
+    logging.getLogger("azure").setLevel(logging.ERROR)
+
+
+for command in (rotation.resync, rotation.event, rotation.override, lint):
+    app.command()(command)
+
+
+def main() -> None:
+    app(prog_name="kv-reconciler")

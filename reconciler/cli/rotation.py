@@ -1,0 +1,94 @@
+"""The commands that change things: `resync`, `event` and `override`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from reconciler.cli import options
+from reconciler.cli.options import DEFAULT_TIMEOUT, Format
+from reconciler.cli.terminal import plain_errors
+
+
+def resync(
+    vault: options.Vault = "",
+    object: options.Object = "",
+    cluster: options.Cluster = "",
+    namespace: options.Namespace = "",
+    class_name: options.ClassName = "",
+    dry_run: options.DryRun = False,
+    force: options.Force = False,
+    now: options.Now = False,
+    wait: options.Wait = True,
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    url: options.Url = "",
+    config: options.Config = None,
+    output: options.Output = Format.TABLE,
+) -> None:
+    """Bring Secrets and pods up to date: all of them, or those that the options select."""
+    from reconciler.adapters.files import load_config
+    from reconciler.cli import running
+    from reconciler.domain.scope import Options, Request, Trigger, checked_scope
+
+    with plain_errors():
+        if url:
+            body = {"vault": vault, "object": object, "cluster": cluster, "namespace": namespace, "class": class_name}
+            flags = {"dry_run": dry_run, "force": force, "now": now}
+            running.finish(running.on_app(url, "resync", body | flags, wait, timeout), output)
+        loaded = load_config(config)
+        scope = checked_scope(loaded, vault, object, namespace, class_name)
+        request = Request(Trigger.MANUAL, (scope,), time.time(), Options(dry_run, force, now))
+        running.finish(running.here(loaded, request, cluster, wait, timeout), output)
+
+
+def event(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Key Vault events as JSON; - is standard input.")],
+    dry_run: options.DryRun = False,
+    now: options.Now = False,
+    wait: options.Wait = True,
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    config: options.Config = None,
+    output: options.Output = Format.TABLE,
+) -> None:
+    """Reconcile what Key Vault events name, as the Function App would."""
+    from reconciler.adapters.events import parse_events
+    from reconciler.adapters.files import load_config, read_input
+    from reconciler.cli import running
+    from reconciler.domain.results import report
+    from reconciler.domain.scope import Options
+    from reconciler.runs.intake import refusals, request_for
+
+    with plain_errors():
+        loaded = load_config(config)
+        batch = parse_events(read_input(file, "events"))
+        request = request_for(batch, loaded, Options(dry_run=dry_run, now=now))
+        done = running.here(loaded, request, "", wait, timeout) if request else report(())
+        if batch.refused:
+            running.finish(report((*done.results, *refusals(batch))), output, status=2)
+        running.finish(done, output)
+
+
+def override(
+    object: Annotated[str, typer.Argument(metavar="VAULT/OBJECT", help="The halted object.")],
+    version: Annotated[str, typer.Option("--version", help="The version to let through.")],
+    reason: Annotated[str, typer.Option("--reason", help="Why. It goes into the log and a Kubernetes Event.")],
+    cluster: options.Cluster = "",
+    wait: options.Wait = True,
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    url: options.Url = "",
+    config: options.Config = None,
+    output: options.Output = Format.TABLE,
+) -> None:
+    """Let one version past the earlier waves that halt or hold it. With --url it needs the app's master key."""
+    from reconciler.adapters.files import load_config
+    from reconciler.cli import running
+    from reconciler.runs.intake import override_for
+
+    with plain_errors():
+        if url:
+            body = {"object": object, "version": version, "reason": reason, "cluster": cluster}
+            running.finish(running.on_app(url, "override", body, wait, timeout), output)
+        loaded = load_config(config)
+        running.finish(
+            running.here(loaded, override_for(loaded, object, version, reason), cluster, wait, timeout), output
+        )

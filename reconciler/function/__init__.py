@@ -1,0 +1,1 @@
+"""What the Function App's triggers do."""

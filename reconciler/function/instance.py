@@ -1,0 +1,28 @@
+"""The one service of this worker process. Its connections and caches stay warm between invocations."""
+
+import logging
+import threading
+
+from reconciler.adapters.credential import azure_credential
+from reconciler.adapters.files import load_config
+from reconciler.adapters.storage import Queues, StorageTable
+from reconciler.runs.fleet import Fleet
+from reconciler.runs.service import Service
+
+_lock = threading.Lock()
+_service: Service | None = None
+
+
+def service() -> Service:
+    """Made on first use, so that a wrong setting fails invocations clearly instead of hiding the functions."""
+    global _service
+    with _lock:
+        if _service is None:
+            logging.getLogger("reconciler").setLevel(logging.INFO)
+            # At INFO the SDKs log every request, which would drown ours and cost money.
+            logging.getLogger("azure.core").setLevel(logging.WARNING)
+            logging.getLogger("azure.identity").setLevel(logging.WARNING)
+            config = load_config(None)
+            credential = azure_credential(config)
+            _service = Service(Fleet(config, StorageTable(credential), credential), Queues(credential))
+        return _service

@@ -1,0 +1,59 @@
+"""Event, queue and timer invocations. An exception makes the platform deliver the event or message again."""
+
+from typing import Any
+
+import azure.functions as func
+
+from reconciler.adapters.events import parse_queue_message, read_event
+from reconciler.domain.errors import InputError
+from reconciler.domain.events import EventBatch
+from reconciler.domain.scope import Trigger
+from reconciler.function.instance import service
+from reconciler.runs import worker
+from reconciler.runs.intake import refusals, request_for
+
+
+def key_vault_event(event: Any) -> None:
+    """The runtime hands over an `EventGridEvent` or a `CloudEvent`, whatever the annotation says."""
+    payload = {"id": event.id, "subject": event.subject, "data": event.get_json()}
+    if isinstance(event, func.EventGridEvent):
+        time = event.event_time
+        payload |= {"eventType": event.event_type, "topic": event.topic, "eventTime": time and time.isoformat()}
+    else:
+        payload |= {"specversion": event.specversion, "type": event.type, "source": event.source}
+        payload["time"] = event.time and event.time.isoformat()
+    _accept(read_event(payload))
+
+
+def queued_event(message: func.QueueMessage) -> None:
+    _accept(_batch(message))
+
+
+def queued_event_poison(message: func.QueueMessage) -> None:
+    service().fail(
+        Trigger.POISON, [worker.poison_result(f"Message {message.id} on the event queue could not be stored.")]
+    )
+    _accept(_batch(message))
+
+
+def _batch(message: func.QueueMessage) -> EventBatch:
+    try:
+        return parse_queue_message(message.get_body())
+    except InputError as error:
+        return EventBatch((), (), (f"Queue message {message.id}: {error}",))
+
+
+def _accept(batch: EventBatch) -> None:
+    """A malformed event would fail again on every delivery, so it is acknowledged, and recorded as a failed run."""
+    if request := request_for(batch, service().fleet.config):
+        service().submit(request)
+    if batch.refused:
+        service().fail(Trigger.EVENT, refusals(batch))
+
+
+def reconcile(message: func.QueueMessage) -> None:
+    worker.work(service(), worker.read_wake(message.get_body()), redelivered=(message.dequeue_count or 1) > 1)
+
+
+def reconcile_poison(message: func.QueueMessage) -> None:
+    worker.poisoned(service(), message.get_body())

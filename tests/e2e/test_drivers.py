@@ -1,0 +1,111 @@
+"""The core of the job, against both drivers, with their polling on and off, and from both sources."""
+
+import pytest
+
+from sandbox import manifests
+from sandbox.waiting import holds_for, wait_for
+from tests.e2e.harness import deploy_usual, rollouts, web
+
+DRIVERS = [
+    pytest.param({"driver": driver, "rotation": rotation, "rotation_interval": 2}, id=f"{driver}-polling-{rotation}")
+    for driver in ("1.5", "1.6")
+    for rotation in (False, True)
+]
+
+
+@pytest.fixture(params=["reconciler", "probing"], ids=["direct", "probe"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.mark.parametrize("node_settings", DRIVERS)
+def test_a_rotation_reaches_every_kind_of_workload_once(either, vault, namespace, node):
+    deploy_usual(vault, namespace)
+    uses = {"mounts": "app", "env": {"PW": "s/pw"}}
+    namespace.deploy(
+        manifests.stateful_set("db", 2, **uses), manifests.daemon_set("agent", **uses), web(1, "reader", mounts=())
+    )
+    secret = namespace.get("Secret", "s")["metadata"]["uid"]
+
+    ran = either.rotate()
+
+    assert (ran.status, ran.outcome) == (0, "done"), ran
+    for target in ("Deployment/web", "StatefulSet/db", "DaemonSet/agent", "Deployment/reader"):
+        assert ran.verdict(target) == ("verified", "restarted")
+        assert node.values(target.partition("/")[2], "PW") == {"two"}
+    assert {each.files["/mnt/app/db"] for each in node.live("web")} == {b"two"}
+    assert namespace.get("Secret", "s")["metadata"]["uid"] == secret
+    assert rollouts(namespace, "reader") == 1
+    reverted = any(each.data.get("pw") == b"one" for each in node.secret_writes[1:])
+    assert rollouts(namespace) == 1 or reverted
+
+    starts = len(node.starts())
+    again = either.event(vault.event("db"))
+    assert (again.status, again.outcome, len(node.starts())) == (0, "current", starts), again
+    assert [each["metadata"]["name"] for each in namespace.list("SecretProviderClass")] == ["app"]
+
+
+@pytest.mark.node(driver="1.6", resync_interval=3, ready_delay=2)
+def test_no_pod_ends_stale_though_old_pods_keep_rewriting_the_secret(either, vault, namespace, node):
+    deploy_usual(vault, namespace, replicas=3)
+    namespace.deploy(web(1, "reader", mounts=()))
+    before = len(node.secret_writes)
+
+    ran = either.rotate(timeout=150)
+
+    assert any(each.data.get("pw") == b"one" for each in node.secret_writes[before:]), "the driver never fought back"
+    assert (ran.status, ran.outcome) == (0, "done"), ran
+    assert node.values("web", "PW") == node.values("reader", "PW") == {"two"}
+    assert (rollouts(namespace), rollouts(namespace, "reader")) == (2, 1)
+    holds_for(lambda: namespace.secret("s") == {"pw": b"two"}, 4)
+
+
+@pytest.mark.node(driver="1.6")
+def test_a_container_that_starts_during_a_revert_is_replaced(reconciler, vault, namespace, node):
+    deploy_usual(vault, namespace)
+    old = node.pods("web")[0]
+    node.configure(sync_delay=3, start_delay=1)
+    reconciler.rotate("db", "two", "--no-wait")
+    node.sync(old)
+    wait_for(lambda: any(each.env["PW"] == "one" and each.holds("two") for each in node.live("web")))
+    node.configure(sync_delay=0, start_delay=0)
+    namespace.wait_ready("web")
+    assert "one" in node.values("web", "PW")
+
+    ran = reconciler.resync()
+
+    assert ran.verdict("Deployment/web") == ("verified", "restarted"), ran
+    assert (node.values("web", "PW"), rollouts(namespace)) == ({"two"}, 2)
+
+
+@pytest.mark.node(driver="1.6")
+def test_a_pod_that_may_not_be_restarted_and_reverts_the_secret_is_named(reconciler, vault, namespace, node):
+    deploy_usual(vault, namespace)
+    namespace.deploy(manifests.pod("relic", mounts="app"))
+    reconciler.rotate()
+
+    for _ in range(5):
+        node.sync("relic")
+        wait_for(lambda: namespace.secret("s") == {"pw": b"one"})
+        ran = reconciler.resync()
+        assert (ran.status, ran.verdict("Secret/s")) == (1, ("failed", "secret-reverted")), ran
+        assert "relic" in ran.result("Secret/s")["message"]
+    assert rollouts(namespace) == 1
+    assert namespace.secret("s") == {"pw": b"one"}, "it never stopped fighting"
+
+    namespace.delete("Pod", "relic")
+    wait_for(lambda: not namespace.find("Pod", "relic"))
+    assert reconciler.resync().status == 0
+    assert (namespace.secret("s"), node.values("web", "PW")) == ({"pw": b"two"}, {"two"})
+
+
+@pytest.mark.node(rotation=True)
+def test_pods_restart_though_the_drivers_polling_refreshed_the_secret_first(either, vault, namespace, node):
+    deploy_usual(vault, namespace)
+    either.rotate("db", "two", "--dry-run")
+    node.poll()
+    wait_for(lambda: namespace.secret("s") == {"pw": b"two"})
+    assert node.values("web", "PW") == {"one"}
+
+    assert either.event(vault.event("db")).outcome == "done"
+    assert (node.values("web", "PW"), rollouts(namespace)) == ({"two"}, 1)
