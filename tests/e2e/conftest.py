@@ -24,3 +24,9 @@ def probing(reconciler, vault, identity):
     reconciler.without_grants()
     vault.grant(identity.object_id, READER)
     return reconciler
+
+
+@pytest.fixture(params=["reconciler", "probing"], ids=["direct", "probe"])
+def either(request):
+    """`reconciler`, once with each source."""
+    return request.getfixturevalue(request.param)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from typer.testing import CliRunner
@@ -133,3 +134,16 @@ def rollouts(namespace, name="web"):
     """How often a Deployment has been rolled since it was made."""
     annotations = namespace.get("Deployment", name)["metadata"]["annotations"]
     return int(annotations["deployment.kubernetes.io/revision"]) - 1
+
+
+@contextmanager
+def watching(namespace, kind):
+    """Every state that objects of a kind pass through from now on, in order. It is complete once the block ends."""
+    history = []
+    since = namespace.request("GET", namespace.path(kind))["metadata"]["resourceVersion"]
+    yield history
+    query = f"watch=true&resourceVersion={since}&timeoutSeconds=1"
+    lines = namespace.kubectl("get", "--raw", f"{namespace.path(kind)}?{query}").stdout.splitlines()
+    events = [json.loads(line) for line in lines]
+    assert "ERROR" not in [each["type"] for each in events]
+    history += [each["object"] for each in events]

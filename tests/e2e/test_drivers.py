@@ -13,11 +13,6 @@ DRIVERS = [
 ]
 
 
-@pytest.fixture(params=["reconciler", "probing"], ids=["direct", "probe"])
-def either(request):
-    return request.getfixturevalue(request.param)
-
-
 @pytest.mark.parametrize("node_settings", DRIVERS)
 def test_a_rotation_reaches_every_kind_of_workload_once(either, vault, namespace, node):
     deploy_usual(vault, namespace)
