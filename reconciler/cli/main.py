@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import rotation
+from reconciler.cli import rotation, setup
 from reconciler.cli.lint import lint
 
 # Tracebacks stay plain: Rich's can show local variables, and those hold secret values.
@@ -33,6 +33,7 @@ def start(
 
 for command in (rotation.resync, rotation.event, rotation.override, lint):
     app.command()(command)
+app.command()(setup.manifests)
 
 
 def main() -> None:

@@ -74,11 +74,11 @@ def probe(state: ClassState, workload: Workload, fetch: Fetch, config: ProbeConf
         data = [{"key": key, "objectName": file} for key, (file, _, _) in keys.items()]
         spec["secretObjects"] = [{"secretName": name, "type": "Opaque", "labels": metadata["labels"], "data": data}]
     copy = {"apiVersion": names.CSI_API, "kind": "SecretProviderClass", "metadata": metadata, "spec": spec}
-    pod = _pod(name, provider.namespace, workload.placement, mount_of(workload, state.name), config)
+    pod = probe_pod(name, provider.namespace, workload.placement, mount_of(workload, state.name), config)
     return Probe(name, provider, fetch, keys, copy, pod)
 
 
-def _pod(name: str, namespace: str, placement: Placement, mount: Mount, config: ProbeConfig) -> dict[str, Any]:
+def probe_pod(name: str, namespace: str, placement: Placement, mount: Mount, config: ProbeConfig) -> dict[str, Any]:
     labels = {names.PROBE_LABEL: "true", **_NO_SIDECAR_LABELS}
     if placement.identity_binding:
         labels["aadpodidbinding"] = placement.identity_binding
