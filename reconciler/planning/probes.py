@@ -25,6 +25,8 @@ _NO_SIDECAR_ANNOTATIONS = {
     "linkerd.io/inject": "disabled",
     "openservicemesh.io/sidecar-injection": "disabled",
     "consul.hashicorp.com/connect-inject": "false",
+    # Behind an HTTP proxy AKS adds variables to every pod, and the admission policy allows a probe none.
+    "kubernetes.azure.com/no-http-proxy-vars": "true",
 }
 _NOBODY = 65534
 _SIZE = {"cpu": "10m", "memory": "32Mi"}

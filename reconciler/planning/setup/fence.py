@@ -8,7 +8,7 @@ from reconciler.domain.cluster import Kind, Mount, Placement
 from reconciler.domain.config import ProbeConfig
 from reconciler.planning.probes import probe_pod
 from reconciler.planning.setup.cel import every, has_values, literal, only, or_empty, same
-from reconciler.planning.setup.rights import ARGO_GROUP, CLASSES, CONTROLLERS, CSI_GROUP, STATUSES, rules
+from reconciler.planning.setup.rights import ARGO_GROUP, CLASSES, CSI_GROUP, STATUSES, rules
 
 _NEW, _OLD = "variables.new", "variables.old"
 _NAME = f"{_NEW}.metadata.name"
@@ -47,7 +47,9 @@ class Policy:
 def policies(probe: ProbeConfig, *, cluster_wide: bool) -> list[Policy]:
     return [
         _scope(probe, cluster_wide=cluster_wide),
-        _workloads(),
+        _workloads("workloads", ("deployments", "statefulsets")),
+        # The API server counts a DaemonSet's templates in an annotation.
+        _workloads("daemon-workloads", ("daemonsets",), "deprecated.daemonset.template.generation"),
         _rollouts(),
         _ledgers(),
         _events(),
@@ -63,9 +65,9 @@ def _same(path: str, *but: str) -> str:
     return same(f"{_NEW}{path}", f"{_OLD}{path}", but)
 
 
-def _only_annotation(path: str, annotation: str, *also: str) -> str:
+def _only_annotations(path: str, annotations: list[str], *also: str) -> str:
     new, old = (or_empty(f"{each}{path}", "annotations") for each in (_NEW, _OLD))
-    return every(_same(path, "annotations", *also), same(new, old, [annotation]))
+    return every(_same(path, "annotations", *also), same(new, old, annotations))
 
 
 def _is_probe(target: str) -> str:
@@ -100,24 +102,25 @@ def _scope(probe: ProbeConfig, *, cluster_wide: bool) -> Policy:
     return Policy("scope", ("*",), {"*": ("*/*",)}, checks)
 
 
-def _workloads() -> Policy:
+def _workloads(name: str, resources: tuple[str, ...], *server_annotations: str) -> Policy:
     checks = {
         f"change nothing in a workload's metadata but the annotation {names.RESTARTED}": every(
-            _same("", "metadata", "spec"), _only_annotation(".metadata", names.RESTARTED, *_SERVER_SET)
+            _same("", "metadata", "spec"),
+            _only_annotations(".metadata", [names.RESTARTED, *server_annotations], *_SERVER_SET),
         ),
         f"change nothing in a workload's spec but the template's annotation {names.REVISION}": every(
             _same(".spec", "template"),
             _same(".spec.template", "metadata"),
-            _only_annotation(".spec.template.metadata", names.REVISION),
+            _only_annotations(".spec.template.metadata", [names.REVISION]),
         ),
     }
-    return Policy("workloads", ("UPDATE",), {"apps": CONTROLLERS}, checks)
+    return Policy(name, ("UPDATE",), {"apps": resources}, checks)
 
 
 def _rollouts() -> Policy:
     check = every(
         _same("", "metadata", "spec"),
-        _only_annotation(".metadata", names.RESTARTED, *_SERVER_SET),
+        _only_annotations(".metadata", [names.RESTARTED], *_SERVER_SET),
         _same(".spec", "restartAt"),
     )
     words = f"change nothing in a Rollout but restartAt and the annotation {names.RESTARTED}"
@@ -125,7 +128,7 @@ def _rollouts() -> Policy:
 
 
 def _ledgers() -> Policy:
-    check = every(_same("", "metadata"), _only_annotation(".metadata", names.LEDGER, *_SERVER_SET))
+    check = every(_same("", "metadata"), _only_annotations(".metadata", [names.LEDGER], *_SERVER_SET))
     words = f"change nothing in a class but the annotation {names.LEDGER}"
     return Policy("ledgers", ("UPDATE",), {CSI_GROUP: (CLASSES,)}, {words: check})
 

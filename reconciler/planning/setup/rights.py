@@ -7,7 +7,6 @@ from reconciler.domain import names
 CSI_GROUP = names.CSI_API.partition("/")[0]
 ARGO_GROUP = "argoproj.io"
 CLASSES, STATUSES = "secretproviderclasses", "secretproviderclasspodstatuses"
-CONTROLLERS = ("deployments", "statefulsets", "daemonsets")
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Right:
 
 
 _RULES = (
-    Rule("apps", CONTROLLERS, ("get", "list", "patch")),
+    Rule("apps", ("deployments", "statefulsets", "daemonsets"), ("get", "list", "patch")),
     Rule(ARGO_GROUP, ("rollouts",), ("get", "list", "patch")),
     Rule("batch", ("jobs", "cronjobs"), ("list",)),
     Rule(CSI_GROUP, (CLASSES,), ("list", "patch"), ("get", "create", "delete")),
