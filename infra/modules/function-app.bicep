@@ -86,6 +86,8 @@ resource settings 'Microsoft.Web/sites/config@2023-12-01' = {
       APPLICATIONINSIGHTS_CONNECTION_STRING: insights.properties.ConnectionString
       APPLICATIONINSIGHTS_AUTHENTICATION_STRING: 'Authorization=AAD;ClientId=${clientId}'
       PYTHON_APPLICATIONINSIGHTS_ENABLE_TELEMETRY: 'true'
+      // One for each message that host.json lets in, or a few clusters that hang would hold back the rest.
+      PYTHON_THREADPOOL_THREAD_COUNT: '32'
       // These would record the URL of each request, and a webhook's URL is its secret.
       OTEL_PYTHON_DISABLED_INSTRUMENTATIONS: 'requests,urllib,urllib3'
     }

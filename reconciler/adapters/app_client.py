@@ -44,6 +44,8 @@ class AppClient:
         self._session = requests.Session()
         self._session.headers["x-functions-key"] = key
         if token := os.environ.get(names.TOKEN_SETTING, "").strip():
+            if not (token.isascii() and token.isprintable()):
+                raise InputError(f"The variable {names.TOKEN_SETTING} must hold only the token, on one line.")
             self._session.headers["Authorization"] = f"Bearer {token}"
 
     def call(self, route: str, shape: type[T], body: Mapping[str, object] | None = None) -> T:
@@ -67,7 +69,7 @@ class AppClient:
             if status < 300:
                 return msgspec.json.decode(response.content, type=shape)
             detail = msgspec.json.decode(response.content, type=_Problem).detail
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, UnicodeError):
             detail = "The answer is not the reconciler's. Check --url."
         if status in (401, 403):
             raise InputError(
@@ -76,5 +78,7 @@ class AppClient:
             )
         if status in (400, 413):
             raise InputError(detail)
-        family = TemporaryError if status in (408, 429) or status >= 500 else PermanentError
-        raise family(f"The app answered {status}. {detail}", status=status)
+        message, wait = f"The app answered {status}. {detail}", response.headers.get("Retry-After", "")
+        if status in (408, 429) or status >= 500:
+            raise TemporaryError(message, status=status, retry_after=int(wait) if wait.isdecimal() else None)
+        raise PermanentError(message, status=status)

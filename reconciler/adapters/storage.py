@@ -27,18 +27,21 @@ T = TypeVar("T")
 _CHUNK = 64_000
 _MOST_CHUNKS = 15
 _NEVER_EXPIRES = -1
+# The service refuses more than seven days.
+_LONGEST_DELAY = 6 * 24 * 3600
+_SUFFIXES = {"public": "core.windows.net", "china": "core.chinacloudapi.cn", "usgov": "core.usgovcloudapi.net"}
 
 
 def _transport() -> dict[str, Any]:
     return {"connection_verify": ca_bundle(), "connection_timeout": 5, "read_timeout": 10}
 
 
-def _endpoint(service: str) -> str:
+def endpoint(service: str, cloud: str) -> str:
     setting = names.STORAGE_SETTING
     if uri := os.environ.get(f"{setting}__{service}ServiceUri"):
         return uri
     if account := os.environ.get(f"{setting}__accountName"):
-        return f"https://{account}.{service}.core.windows.net"
+        return f"https://{account}.{service}.{_SUFFIXES[cloud]}"
     raise InputError(f"There is no storage account. Set {setting}, or {setting}__{service}ServiceUri.")
 
 
@@ -57,12 +60,12 @@ def _creating(what: str, call: Callable[[], T], create: Callable[[], object], ab
 
 
 class StorageTable:
-    def __init__(self, credential: "TokenCredential") -> None:
+    def __init__(self, credential: "TokenCredential", cloud: str = "public") -> None:
         options: dict[str, Any] = _transport() | {"retry_total": 2, "retry_backoff_factor": 0.2}
         if connection := os.environ.get(names.STORAGE_SETTING):
             self._client = TableClient.from_connection_string(connection, names.TABLE, **options)
         else:
-            self._client = TableClient(_endpoint("table"), names.TABLE, credential=credential, **options)
+            self._client = TableClient(endpoint("table", cloud), names.TABLE, credential=credential, **options)
 
     def get(self, partition: str, key: str) -> Row | None:
         try:
@@ -73,9 +76,10 @@ class StorageTable:
                 return None
             raise
 
-    def rows(self, partition: str, before: str | None = None) -> list[Row]:
+    def rows(self, partition: str, before: str | None = None, since: str = "") -> list[Row]:
         query = "PartitionKey eq @partition" + (" and RowKey lt @before" if before else "")
-        parameters = {"partition": partition, "before": before}
+        query += " and RowKey ge @since" if since else ""
+        parameters = {"partition": partition, "before": before, "since": since}
         entities = self._call("Reading", lambda: list(self._client.query_entities(query, parameters=parameters)))
         return [_row(each) for each in entities]
 
@@ -121,18 +125,16 @@ def _entity(partition: str, key: str, value: object) -> dict[str, Any]:
 
 def _row(entity: Any) -> Row:
     fields: Mapping[str, Any] = entity
-    if fields.get("format") != FORMAT:
-        raise PermanentError(
-            f"The row {fields['RowKey']} has format {fields.get('format')}, which only a later release reads."
-        )
-    packed = b"".join(fields[name] for name in sorted(fields) if name.startswith("zlib"))
-    return Row(
-        fields["RowKey"], zlib.decompress(packed) if packed else fields["json"].encode(), entity.metadata["etag"]
-    )
+    body = b""
+    # Whether a damaged row matters is for its reader to say; the rows beside it are still good.
+    with suppress(zlib.error, TypeError):
+        packed = b"".join(fields[name] for name in sorted(fields) if name.startswith("zlib"))
+        body = zlib.decompress(packed) if packed else str(fields.get("json", "")).encode()
+    return Row(fields["RowKey"], body, entity.metadata["etag"], fields.get("format"))
 
 
 class Queues:
-    def __init__(self, credential: "TokenCredential") -> None:
+    def __init__(self, credential: "TokenCredential", cloud: str = "public") -> None:
         # The SDK's own first retry comes after 15 seconds.
         options: dict[str, Any] = _transport() | {
             "retry_policy": LinearRetry(backoff=1, random_jitter_range=1, retry_total=2)
@@ -140,15 +142,18 @@ class Queues:
         if connection := os.environ.get(names.STORAGE_SETTING):
             self._service = QueueServiceClient.from_connection_string(connection, **options)
         else:
-            self._service = QueueServiceClient(_endpoint("queue"), credential, **options)
+            self._service = QueueServiceClient(endpoint("queue", cloud), credential, **options)
         self._clients: dict[str, QueueClient] = {}
 
     def send(self, queue: str, message: object, delay: float = 0) -> None:
         """As plain JSON: host.json turns the host's base64 off, so that Event Grid's messages pass either way."""
+        self.send_text(queue, msgspec.json.encode(message).decode(), delay)
+
+    def send_text(self, queue: str, text: str, delay: float = 0) -> None:
+        """The delay is rounded to a whole second, and cut to what the service allows."""
         if queue not in self._clients:
             self._clients[queue] = self._service.get_queue_client(queue)
-        client, text = self._clients[queue], msgspec.json.encode(message).decode()
-        seconds = max(math.ceil(delay - 0.5), 0)
+        client, seconds = self._clients[queue], min(max(math.ceil(delay - 0.5), 0), _LONGEST_DELAY)
         _creating(
             f"Sending to the queue {queue}",
             lambda: client.send_message(text, visibility_timeout=seconds, time_to_live=_NEVER_EXPIRES),

@@ -21,19 +21,26 @@ class Row:
     key: str
     body: bytes
     etag: str
+    format: object = FORMAT
 
     def read(self, shape: type[T]) -> T:
+        if (value := self.read_or_none(shape)) is None:
+            raise PermanentError(f"The stored row {self.key} is damaged, or was written by a later release.")
+        return value
+
+    def read_or_none(self, shape: type[T]) -> T | None:
+        """For rows that can be made again: one that cannot be read must not stop the work for good."""
         try:
-            return msgspec.json.decode(self.body, type=shape)
-        except msgspec.DecodeError:
-            raise PermanentError(f"The stored row {self.key} is damaged. Delete it.") from None
+            return msgspec.json.decode(self.body, type=shape) if self.format == FORMAT else None
+        except (msgspec.DecodeError, UnicodeError):
+            return None
 
 
 class Table(Protocol):
     def get(self, partition: str, key: str) -> Row | None: ...
 
-    def rows(self, partition: str, before: str | None = None) -> list[Row]:
-        """In order of key; with `before`, only the keys that sort before it."""
+    def rows(self, partition: str, before: str | None = None, since: str = "") -> list[Row]:
+        """In order of key: those from `since` on, and short of `before`."""
 
     def put(self, partition: str, key: str, value: object) -> None: ...
 
@@ -47,7 +54,7 @@ def update(table: Table, partition: str, key: str, shape: type[T], change: Calla
     """Reads, changes and writes a row, again if someone else got in between. An unchanged row is not written."""
     for _ in range(_SWAP_TRIES):
         row = table.get(partition, key)
-        old = row.read(shape) if row else None
+        old = row.read_or_none(shape) if row else None
         new = change(old)
         try:
             if new != old:
@@ -69,10 +76,10 @@ class MemoryTable:
     def get(self, partition: str, key: str) -> Row | None:
         return self._partitions.get(partition, {}).get(key)
 
-    def rows(self, partition: str, before: str | None = None) -> list[Row]:
+    def rows(self, partition: str, before: str | None = None, since: str = "") -> list[Row]:
         with self._lock:
             rows = self._partitions.get(partition, {})
-            return [rows[key] for key in sorted(rows) if before is None or key < before]
+            return [rows[key] for key in sorted(rows) if since <= key and (before is None or key < before)]
 
     def put(self, partition: str, key: str, value: object) -> None:
         with self._lock:

@@ -2,7 +2,9 @@
 
 import functools
 import logging
+import math
 import time
+import traceback
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from importlib.resources import files
@@ -22,6 +24,7 @@ from reconciler.domain.scope import Options, Request, Trigger, checked_scope
 from reconciler.function.instance import service
 from reconciler.runs.intake import override_for
 from reconciler.runs.local import run_locally
+from reconciler.runs.records import Run, report_of
 from reconciler.runs.service import Service
 
 MAX_BODY = 16 * 1024
@@ -92,7 +95,12 @@ def route(handler: Handler) -> Callable[[func.HttpRequest], func.HttpResponse]:
         except ServiceError as error:
             log.event("http.failed", logging.ERROR, message=str(error))
             wait = error.retry_after if isinstance(error, TemporaryError) and error.retry_after else 5
-            return problem(503, str(error), {"Retry-After": str(int(wait))})
+            return problem(503, str(error), {"Retry-After": str(math.ceil(wait))})
+        except Exception as error:
+            # An exception's text may hold anything: only its place is kept.
+            place = [f"{each.filename}:{each.lineno}" for each in traceback.extract_tb(error.__traceback__)]
+            log.event("http.crashed", logging.ERROR, error=type(error).__name__, stack=place)
+            return problem(500, f"The reconciler met a {type(error).__name__}. Please report it, with the app's log.")
 
     return guarded
 
@@ -114,10 +122,11 @@ def _body(shape: type[Body], request: func.HttpRequest) -> Body:
     return validated(shape, load_json(text, "The body") if text.strip() else {})
 
 
-def _accepted(running: Service, request: func.HttpRequest, run_id: str) -> func.HttpResponse:
+def _accepted(request: func.HttpRequest, run: Run) -> func.HttpResponse:
+    """Reads nothing: an error now would make the caller start the run a second time."""
     url = urlsplit(request.url)
-    location = f"{url.scheme}://{url.netloc}{url.path.rstrip('/').rpartition('/')[0]}/runs/{run_id}"
-    return answer(running.records.report(run_id), 202, {"Location": location})
+    location = f"{url.scheme}://{url.netloc}{url.path.rstrip('/').rpartition('/')[0]}/runs/{run.id}"
+    return answer(report_of(run, {}), 202, {"Location": location})
 
 
 @route
@@ -127,14 +136,14 @@ def resync(running: Service, request: func.HttpRequest) -> func.HttpResponse:
     asked = Request(Trigger.MANUAL, (scope,), time.time(), Options(body.dry_run, body.force, body.now))
     if body.dry_run:
         return answer(run_locally(fleet, fleet.members(body.cluster), asked, wait=False, timeout=TIME_LIMIT))
-    return _accepted(running, request, running.submit(asked, body.cluster))
+    return _accepted(request, running.submit(asked, body.cluster))
 
 
 @route
 def override(running: Service, request: func.HttpRequest) -> func.HttpResponse:
     body, caller = _body(OverrideBody, request), request.headers.get("x-ms-client-principal-name", "")
     asked = override_for(running.fleet.config, body.object, body.version, body.reason, caller)
-    return _accepted(running, request, running.submit(asked, body.cluster))
+    return _accepted(request, running.submit(asked, body.cluster))
 
 
 @route

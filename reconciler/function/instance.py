@@ -24,5 +24,6 @@ def service() -> Service:
             logging.getLogger("azure.identity").setLevel(logging.WARNING)
             config = load_config(None)
             credential = azure_credential(config)
-            _service = Service(Fleet(config, StorageTable(credential), credential), Queues(credential))
+            table, queues = StorageTable(credential, config.cloud), Queues(credential, config.cloud)
+            _service = Service(Fleet(config, table, credential), queues)
         return _service

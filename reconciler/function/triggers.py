@@ -1,16 +1,23 @@
 """Event, queue and timer invocations. An exception makes the platform deliver the event or message again."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import azure.functions as func
 
+from reconciler.adapters import log
 from reconciler.adapters.events import parse_queue_message, read_event
-from reconciler.domain.errors import InputError
+from reconciler.domain import names
+from reconciler.domain.errors import InputError, ServiceError
 from reconciler.domain.events import EventBatch
 from reconciler.domain.scope import Trigger
 from reconciler.function.instance import service
 from reconciler.runs import worker
 from reconciler.runs.intake import refusals, request_for
+
+_POISON_PAUSE = 60
 
 
 def key_vault_event(event: Any) -> None:
@@ -30,10 +37,22 @@ def queued_event(message: func.QueueMessage) -> None:
 
 
 def queued_event_poison(message: func.QueueMessage) -> None:
-    service().fail(
-        Trigger.POISON, [worker.poison_result(f"Message {message.id} on the event queue could not be stored.")]
-    )
-    _accept(_batch(message))
+    """The failed run comes first, in case it is the event itself that cannot be handled."""
+    with _kept_while_storage_fails(message, names.EVENT_QUEUE):
+        if (message.dequeue_count or 1) == 1:
+            text = f"Message {message.id} on the event queue failed each time it was tried. See the app's log."
+            service().fail(Trigger.POISON, [worker.poison_result(text)])
+        _accept(_batch(message))
+
+
+@contextmanager
+def _kept_while_storage_fails(message: func.QueueMessage, queue: str) -> Iterator[None]:
+    """Nothing reads a poison queue's own poison queue."""
+    try:
+        yield
+    except ServiceError as error:
+        log.event("poison.postponed", logging.WARNING, queue=queue, message=str(error))
+        service().queues.send_text(f"{queue}-poison", message.get_body().decode(errors="replace"), _POISON_PAUSE)
 
 
 def _batch(message: func.QueueMessage) -> EventBatch:
@@ -52,8 +71,9 @@ def _accept(batch: EventBatch) -> None:
 
 
 def reconcile(message: func.QueueMessage) -> None:
-    worker.work(service(), worker.read_wake(message.get_body()), redelivered=(message.dequeue_count or 1) > 1)
+    worker.work(service(), message.get_body(), redelivered=(message.dequeue_count or 1) > 1)
 
 
 def reconcile_poison(message: func.QueueMessage) -> None:
-    worker.poisoned(service(), message.get_body())
+    with _kept_while_storage_fails(message, names.WORK_QUEUE):
+        worker.poisoned(service(), message.get_body())

@@ -76,16 +76,21 @@ def advance(
     out_of_patience = patience.errors is not None and errors >= patience.errors and not moving
     if now >= progress.deadline or out_of_patience or not (trouble or moving or dated):
         return replace(progress, due=None, results=tuple(given_up(each) for each in results), errors=errors)
-    backoff = min(2.0 ** min(errors - 1, 10), _LONGEST_BACKOFF) * (0.5 + jitter / 2)
     pause = min(_FIRST_PAUSE * 1.3 ** min(quiet, 30), _LONGEST_PAUSE)
-    times = [max(now + backoff, each.retry_at or 0) for each in trouble]
+    times = [max(now + backoff(errors, jitter), each.retry_at or 0) for each in trouble]
     times += [max(now + _FIRST_PAUSE, each.retry_at) if each.retry_at else now + pause for each in (*moving, *dated)]
     deadline = max([progress.deadline, *((each.retry_at or 0) + patience.extension for each in dated)])
     unsettled = {(each.namespace, name) for each in (*trouble, *moving, *dated) for name in each.classes}
     narrowed = tuple(Scope(namespace=namespace, class_name=name) for namespace, name in sorted(unsettled & {*selected}))
     whole = any(each.kind in (Kind.CLUSTER, Kind.OBJECT) for each in (*trouble, *moving))
     remaining = progress.remaining if whole else narrowed
-    return Progress(progress.request, min(*times, deadline), deadline, results, remaining, quiet, errors)
+    # Any look calls the API server, so its Retry-After binds the targets that it did not refuse too.
+    due = max([min(times), *(each.retry_at or 0 for each in trouble if each.reason is Reason.CLUSTER_ERROR)])
+    return Progress(progress.request, min(due, deadline), deadline, results, remaining, quiet, errors)
+
+
+def backoff(errors: int, jitter: float) -> float:
+    return min(2.0 ** min(errors - 1, 10), _LONGEST_BACKOFF) * (0.5 + jitter / 2)
 
 
 def _states(results: Collection[Result]) -> set[object]:

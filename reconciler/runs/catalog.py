@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
 
+from msgspec import Struct
+
 from reconciler.adapters.parallel import gather
 from reconciler.adapters.table import Table
 from reconciler.adapters.vault import Vaults
@@ -19,6 +21,14 @@ _FORGET_AFTER = 24 * 3600
 # A version made in the same second as the one before leaves the listing as it was.
 _SAME_SECOND = 2
 _MOST_ROWS_ONE_BY_ONE = 8
+
+
+class Throttle(Struct, frozen=True):
+    """A vault's Retry-After, which binds every instance."""
+
+    until: float
+    message: str
+    status: int | None = None
 
 
 def _partition(vault: str) -> str:
@@ -34,7 +44,7 @@ class Catalog:
         self._vaults, self._table = vaults, table
         self._latest: dict[ObjectRef, History] = {}
         self._locks: dict[ObjectRef, threading.Lock] = {}
-        self._throttled: dict[str, tuple[float, TemporaryError]] = {}
+        self._throttled: dict[str, Throttle] = {}
 
     def histories(self, since: Mapping[ObjectRef, float]) -> dict[ObjectRef, History | ServiceError]:
         """Each object's versions, as read from the vault at its time in `since` or later."""
@@ -50,21 +60,34 @@ class Catalog:
 
     def read(self, since: Mapping[ObjectRef, float]) -> dict[ObjectRef, History | ServiceError]:
         """From the vault itself, unless this process has just asked it."""
-        started = time.time()
-        calls = [partial(self._read, ref, moment or started) for ref, moment in since.items()]
-        return dict(zip(since, gather(calls), strict=True))
+        self._learn_throttles({ref.vault for ref in since})
+        return dict(zip(since, gather([partial(self._read, *each) for each in since.items()]), strict=True))
+
+    def refused(self, vault: str, error: ServiceError) -> None:
+        """Keeps everyone away from a vault for as long as it asked."""
+        if isinstance(error, TemporaryError) and error.retry_after:
+            throttle = self._throttled[vault] = Throttle(time.time() + error.retry_after, str(error), error.status)
+            with suppress(ServiceError):
+                self._table.put("throttled", vault, throttle)
 
     def refresh(self, vault: str) -> None:
         """Brings what is remembered of a vault up to date: one listing, and a call for each object that changed."""
         started, by_kind = time.time(), defaultdict(list)
         for row in self._table.rows(_partition(vault)):
-            history = row.read(History)
-            if started - history.read_at > _FORGET_AFTER:
+            history = row.read_or_none(History)
+            if history is None or started - history.read_at > _FORGET_AFTER:
                 self._table.delete(_partition(vault), row.key)
             else:
                 by_kind[history.ref.kind].append(history)
+        self._learn_throttles([vault])
+        if refusal := self._refusal(vault):
+            raise refusal
         for kind in ObjectKind:
-            listing = self._vaults.listing(vault, kind) if by_kind[kind] else {}
+            try:
+                listing = self._vaults.listing(vault, kind) if by_kind[kind] else {}
+            except ServiceError as error:
+                self.refused(vault, error)
+                raise
             changed = {each.ref: started for each in by_kind[kind] if not _agrees(each, listing.get(each.ref.name))}
             for outcome in self.read(changed).values():
                 if isinstance(outcome, ServiceError):
@@ -77,21 +100,34 @@ class Catalog:
                 rows = gather([partial(self._table.get, _partition(ref.vault), _key(ref)) for ref in refs])
             else:
                 rows = [row for vault in {ref.vault for ref in refs} for row in self._table.rows(_partition(vault))]
-            return {history.ref: history for row in rows if row and (history := row.read(History))}
+            return {history.ref: history for row in rows if row and (history := row.read_or_none(History))}
         return {}
+
+    def _learn_throttles(self, vaults: Collection[str]) -> None:
+        with suppress(ServiceError):
+            for row in self._table.rows("throttled") if vaults else ():
+                stored, known = row.read_or_none(Throttle), self._throttled.get(row.key)
+                if stored and not (known and known.until >= stored.until):
+                    self._throttled[row.key] = stored
+
+    def _refusal(self, vault: str) -> TemporaryError | None:
+        throttle = self._throttled.get(vault)
+        if throttle and (wait := throttle.until - time.time()) > 0:
+            return TemporaryError(throttle.message, status=throttle.status, retry_after=wait)
+        return None
 
     def _read(self, ref: ObjectRef, since: float) -> History | ServiceError:
         with self._locks.setdefault(ref, threading.Lock()):
-            if (known := self._latest.get(ref)) and known.read_at >= since:
+            # Where any age will do, another cluster's pass may have stored it since the table was asked.
+            known = self._latest.get(ref) if since else self._stored([ref]).get(ref)
+            if known and known.read_at >= since:
                 return known
-            until, refusal = self._throttled.get(ref.vault, (0, None))
-            if refusal and (wait := until - time.time()) > 0:
-                return TemporaryError(str(refusal), status=refusal.status, retry_after=wait)
+            if refusal := self._refusal(ref.vault):
+                return refusal
             try:
                 history = self._latest[ref] = self._vaults.history(ref)
             except ServiceError as error:
-                if isinstance(error, TemporaryError) and error.retry_after:
-                    self._throttled[ref.vault] = time.time() + error.retry_after, error
+                self.refused(ref.vault, error)
                 return error
             with suppress(ServiceError):
                 self._table.put(_partition(ref.vault), _key(ref), history)

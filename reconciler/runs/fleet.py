@@ -1,6 +1,7 @@
 """The clusters and vaults of one configuration, with their connections."""
 
 import threading
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -11,7 +12,7 @@ from reconciler.adapters.cluster import Cluster
 from reconciler.adapters.credential import azure_credential
 from reconciler.adapters.table import Table
 from reconciler.adapters.vault import Vaults
-from reconciler.domain.config import ClusterConfig, Config
+from reconciler.domain.config import ClusterConfig, Config, DiscoverConfig
 from reconciler.domain.errors import InputError, ServiceError
 from reconciler.runs.catalog import Catalog
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential
 
     from reconciler.adapters.aks import Aks
+
+# Every pass asks for the members, and must not sit through the same timeout each time.
+_SEARCH_AGAIN_AFTER = 10
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Fleet:
         self.budget_lock = threading.Lock()
         self._clusters: dict[str, tuple[ClusterConfig, Cluster]] = {}
         self._aks: Aks | None = None
+        self._unsearchable: dict[str, tuple[float, ServiceError]] = {}
         self._lock = threading.Lock()
 
     def members(self, name: str = "") -> list[Member]:
@@ -52,13 +57,13 @@ class Fleet:
         members = [self._member(each, each.name) for each in self.config.clusters]
         known = {each.aks.lower() for each in self.config.clusters if each.aks}
         for entry in self.config.discover:
-            try:
-                found = self.aks().discover(entry)
-            except ServiceError as error:
-                group = f"{entry.resource_group.rpartition('/')[2]}/*"
+            found = self._discover(entry)
+            if isinstance(found, ServiceError):
+                group = f"{self._group_name(entry)}/*"
                 # Its clusters' tags could put them in any wave, so it counts as being in the first.
                 unknown = ClusterConfig.model_construct(name=group, wave=min(entry.wave, 0), mode=entry.mode)
-                members.append(self._member(unknown, "", error))
+                if all(each.name != group for each in members):
+                    members.append(self._member(unknown, "", found))
                 continue
             members += [self._member(each, each.aks) for each in found if each.aks and each.aks.lower() not in known]
             known |= {each.aks.lower() for each in found if each.aks}
@@ -81,6 +86,25 @@ class Fleet:
         with self._lock:
             self._aks = self._aks or Aks(self.config, self.credential)
             return self._aks
+
+    def _discover(self, entry: DiscoverConfig) -> list[ClusterConfig] | ServiceError:
+        until, failure = self._unsearchable.get(entry.resource_group, (0, None))
+        if failure and time.monotonic() < until:
+            return failure.with_traceback(None)
+        try:
+            found = self.aks().discover(entry)
+        except ServiceError as error:
+            self._unsearchable[entry.resource_group] = time.monotonic() + _SEARCH_AGAIN_AFTER, error
+            return error
+        group = self._group_name(entry)
+        return [each.model_copy(update={"name": f"{group}/{each.name.rpartition('/')[2]}"}) for each in found]
+
+    def _group_name(self, entry: DiscoverConfig) -> str:
+        """A name keys a cluster's inbox, so groups that share theirs are told apart by subscription."""
+        _, _, subscription, _, group = entry.resource_group.split("/")
+        ids = {each.resource_group.lower() for each in self.config.discover}
+        shared = sum(each.endswith(f"/{group.lower()}") for each in ids) > 1
+        return f"{subscription}/{group}" if shared else group
 
     def _kube(self, config: ClusterConfig) -> kube.Kube:
         if path := config.kubeconfig:

@@ -3,10 +3,14 @@
 It saves work, and keeps a cluster's budget exact. Correctness does not rest on it: every write to a cluster is guarded.
 """
 
+import secrets
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from enum import Enum, auto
+
+from msgspec import Struct
 
 from reconciler.adapters.table import Table
 from reconciler.domain.errors import ConflictError, ServiceError
@@ -14,37 +18,63 @@ from reconciler.domain.errors import ConflictError, ServiceError
 LEASE = 15.0
 
 
+class Lock(Struct, frozen=True):
+    holder: str
+    until: float
+
+
+class Held(Enum):
+    NO = auto()
+    YES = auto()
+    INHERITED = auto()
+    """The last holder never let go, so its work may be half done."""
+
+
 @contextmanager
 def lease(table: Table, key: str) -> Iterator[bool]:
     """Yields whether it was had."""
-    etag = _take(table, key)
-    if etag is None:
-        yield False
+    with holding(table, key) as held:
+        yield held is not Held.NO
+
+
+@contextmanager
+def holding(table: Table, key: str) -> Iterator[Held]:
+    holder = secrets.token_hex(8)
+    held, etag = _take(table, key, holder)
+    if held is Held.NO:
+        yield held
         return
-    released, held = threading.Event(), etag
+    released = threading.Event()
 
     def renew() -> None:
-        nonlocal held
+        nonlocal etag
         while not released.wait(LEASE / 3):
+            # A write whose answer was lost has changed the ETag, so the row itself must say whose it is.
             with suppress(ServiceError):
-                held = table.swap("locks", key, time.time() + LEASE, held)
+                row = table.get("locks", key)
+                if row is None or ((lock := row.read_or_none(Lock)) and lock.holder == holder):
+                    etag = table.swap("locks", key, Lock(holder, time.time() + LEASE), row.etag if row else None)
 
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
-        yield True
+        yield held
     finally:
         released.set()
         renewer.join()
         with suppress(ServiceError):
-            table.delete("locks", key, held)
+            table.delete("locks", key, etag)
 
 
-def _take(table: Table, key: str) -> str | None:
+def _take(table: Table, key: str, holder: str) -> tuple[Held, str]:
     with suppress(ConflictError):
-        return table.swap("locks", key, time.time() + LEASE, None)
+        return Held.YES, table.swap("locks", key, Lock(holder, time.time() + LEASE), None)
     row = table.get("locks", key)
-    with suppress(ConflictError):
-        if row is None or row.read(float) < time.time():
-            return table.swap("locks", key, time.time() + LEASE, row.etag if row else None)
-    return None
+    lock = row.read_or_none(Lock) if row else None
+    if row and lock and lock.holder == holder:
+        return Held.YES, row.etag
+    if lock is None or lock.until < time.time():
+        with suppress(ConflictError):
+            etag = table.swap("locks", key, Lock(holder, time.time() + LEASE), row.etag if row else None)
+            return Held.INHERITED if row else Held.YES, etag
+    return Held.NO, ""

@@ -2,14 +2,15 @@
 
 import re
 import secrets
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from reconciler.adapters.parallel import gather
-from reconciler.adapters.table import Table
+from reconciler.adapters.table import Table, update
 from reconciler.domain.cluster import Kind
 from reconciler.domain.results import Outcome, Reason, Report, Result, State, Verdict, report
 from reconciler.domain.scope import Request
@@ -28,6 +29,8 @@ class Run(Struct, frozen=True, omit_defaults=True):
     request: Request
     clusters: tuple[str, ...]
     finished: float | None = None
+    only: str = ""
+    """The cluster that the caller named, if any."""
 
 
 class Part(Struct, frozen=True):
@@ -35,9 +38,19 @@ class Part(Struct, frozen=True):
     results: tuple[Result, ...]
 
 
+class CaughtUp(Struct, frozen=True, omit_defaults=True):
+    cluster: str
+    until: float | None = None
+    """When something falls due that no run is waiting for."""
+
+
 def new_id(now: float) -> str:
     """Ids sort by time, which is how old runs are found."""
-    return f"{int(now * 1000):013d}-{secrets.token_hex(6)}"
+    return f"{_stamp(now)}-{secrets.token_hex(6)}"
+
+
+def _stamp(moment: float) -> str:
+    return f"{max(int(moment * 1000), 0):013d}"
 
 
 def cluster_key(cluster: str) -> str:
@@ -48,6 +61,20 @@ def cluster_key(cluster: str) -> str:
 def _storable(results: Iterable[Result]) -> tuple[Result, ...]:
     """A row holds about a megabyte. Past that many results, the least interesting go."""
     return tuple(sorted(results, key=lambda each: each.state.rank)[:_MOST_RESULTS])
+
+
+def report_of(run: Run, results: Mapping[str, tuple[Result, ...]]) -> Report:
+    """`results` are by cluster. One that is missing has not been looked at yet."""
+    queued = [Result.of(_QUEUED, each, "", Kind.CLUSTER, each) for each in run.clusters if each not in results]
+    every = [*queued, *(result for each in results.values() for result in each)]
+    moving = any(each.in_progress for each in every)
+    # Only an observed cluster's part ends with targets in progress, and nobody follows those.
+    summary = report(every, read_only=moving)
+    outcome = Outcome.RUNNING if moving and run.finished is None else summary.outcome
+    request = run.request
+    return replace(
+        summary, outcome=outcome, id=run.id, trigger=request.trigger, started=request.started, finished=run.finished
+    )
 
 
 class Records:
@@ -65,12 +92,20 @@ class Records:
     def finish(self, run: Run, etag: str, now: float) -> None:
         self._table.swap("runs", run.id, replace(run, finished=now), etag)
 
-    def inbox(self, cluster: str) -> dict[str, Progress]:
-        return {row.key: row.read(Progress) for row in self._table.rows(f"inbox-{cluster_key(cluster)}")}
+    def widen(self, run: Run, etag: str, clusters: Iterable[str]) -> None:
+        self._table.swap("runs", run.id, replace(run, clusters=(*run.clusters, *clusters)), etag)
+
+    def unfinished(self, since: float, before: float) -> list[Run]:
+        rows = self._table.rows("runs", _stamp(before), _stamp(since))
+        return [run for row in rows if (run := row.read_or_none(Run)) and run.finished is None]
+
+    def inbox(self, cluster: str) -> dict[str, Progress | None]:
+        """None for an entry that cannot be read."""
+        return {row.key: row.read_or_none(Progress) for row in self._table.rows(f"inbox-{cluster_key(cluster)}")}
 
     def waiting(self, cluster: str, run_id: str) -> Progress | None:
         row = self._table.get(f"inbox-{cluster_key(cluster)}", run_id)
-        return row.read(Progress) if row else None
+        return row.read_or_none(Progress) if row else None
 
     def keep(self, cluster: str, run_id: str, progress: Progress) -> None:
         self._table.put(f"inbox-{cluster_key(cluster)}", run_id, replace(progress, results=_storable(progress.results)))
@@ -82,47 +117,46 @@ class Records:
         self._table.put(f"run-{run_id}", cluster_key(cluster), Part(cluster, _storable(results)))
 
     def parts(self, run_id: str) -> dict[str, tuple[Result, ...]]:
-        return {part.cluster: part.results for row in self._table.rows(f"run-{run_id}") if (part := row.read(Part))}
+        found = (row.read_or_none(Part) for row in self._table.rows(f"run-{run_id}"))
+        return {part.cluster: part.results for part in found if part}
+
+    def drop_parts(self, run_id: str) -> None:
+        for row in self._table.rows(f"run-{run_id}"):
+            self._table.delete(f"run-{run_id}", row.key)
 
     def report(self, run_id: str) -> Report | None:
         if not (found := self.run(run_id)):
             return None
         run, parts = found[0], self.parts(run_id)
-
-        def so_far(cluster: str) -> tuple[Result, ...]:
-            progress = self.waiting(cluster, run_id)
-            return (
-                progress.results
-                if progress and progress.results
-                else (Result.of(_QUEUED, cluster, "", Kind.CLUSTER, cluster),)
-            )
-
-        unfinished = gather([partial(so_far, each) for each in run.clusters if each not in parts])
-        summary = report(result for each in (*parts.values(), *unfinished) for result in each)
-        moving = any(each.in_progress for each in summary.results)
-        outcome = Outcome.RUNNING if moving and run.finished is None else summary.outcome
-        request = run.request
-        return replace(
-            summary, outcome=outcome, id=run.id, trigger=request.trigger, started=request.started, finished=run.finished
-        )
+        open_ = [each for each in run.clusters if each not in parts]
+        entries = dict(zip(open_, gather([partial(self.waiting, each, run_id) for each in open_]), strict=True))
+        return report_of(run, parts | {name: each.results for name, each in entries.items() if each and each.results})
 
     def purge(self, before: float) -> None:
-        def remove(run: Run) -> None:
-            for row in self._table.rows(f"run-{run.id}"):
-                self._table.delete(f"run-{run.id}", row.key)
-            for cluster in () if run.finished else run.clusters:
-                self.drop(cluster, run.id)
-            self._table.delete("runs", run.id)
+        """A run that is still waiting, for a window or a date, stays however old it is."""
 
-        old = self._table.rows("runs", before=f"{max(int(before * 1000), 0):013d}")[:_PURGED_AT_ONCE]
-        gather([partial(remove, row.read(Run)) for row in old])
+        def remove(run_id: str, run: Run | None) -> None:
+            if not (run and run.finished is None and any(self.waiting(each, run_id) for each in run.clusters)):
+                self.drop_parts(run_id)
+                self._table.delete("runs", run_id)
+
+        old = self._table.rows("runs", _stamp(before))[:_PURGED_AT_ONCE]
+        gather([partial(remove, row.key, row.read_or_none(Run)) for row in old])
 
     def caught_up(self, cluster: str) -> bool:
-        """False until a full pass has succeeded, and again after the cluster was away or the table was lost."""
-        return self._table.get("caught-up", cluster_key(cluster)) is not None
+        """False at first, after the cluster was away or the table was lost, and once a deferral is due."""
+        row = self._table.get("caught-up", cluster_key(cluster))
+        mark = row.read_or_none(CaughtUp) if row else None
+        return mark is not None and (mark.until is None or time.time() < mark.until)
 
     def set_caught_up(self, cluster: str, caught_up: bool) -> None:
         if caught_up:
-            self._table.put("caught-up", cluster_key(cluster), cluster)
+            self._table.put("caught-up", cluster_key(cluster), CaughtUp(cluster))
         else:
             self._table.delete("caught-up", cluster_key(cluster))
+
+    def catch_up_at(self, cluster: str, moment: float) -> None:
+        def sooner(mark: CaughtUp | None) -> CaughtUp:
+            return CaughtUp(cluster, min(moment, mark.until or moment) if mark else time.time())
+
+        update(self._table, "caught-up", cluster_key(cluster), CaughtUp, sooner)

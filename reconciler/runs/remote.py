@@ -30,7 +30,8 @@ def run_remotely(
         pause = min(pause * 1.3, _LONGEST_PAUSE)
         try:
             run = client.call(f"runs/{run.id}", Report)
-        except TemporaryError:
+        except TemporaryError as error:
+            pause = max(pause, error.retry_after or 0)
             continue
         show("", run.results)
     return run

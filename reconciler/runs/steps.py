@@ -119,6 +119,8 @@ class Steps:
             (namespace, name): fetch for namespace, each in self._plans.items() for name, fetch in each.reads.items()
         }
         for (namespace, name), answer in sources.read_directly(self._fleet.vaults, fetches).items():
+            if isinstance(answer, ServiceError):
+                self._fleet.catalog.refused(self._graphs[namespace].classes[name].vault, answer)
             if isinstance(answer, Content):
                 self._take(namespace, name, fetches[namespace, name], answer)
             elif not isinstance(answer, ServiceError):

@@ -6,7 +6,8 @@ import random
 import time
 import traceback
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -14,50 +15,103 @@ import msgspec
 from reconciler.adapters import log
 from reconciler.adapters.parallel import gather
 from reconciler.domain.cluster import Kind
-from reconciler.domain.errors import InputError
+from reconciler.domain.errors import InputError, TemporaryError
 from reconciler.domain.results import Reason, Result, State, Verdict
 from reconciler.domain.scope import Options, Request, Scope, Trigger
-from reconciler.planning.pacing import Patience, Progress, advance
+from reconciler.planning.pacing import Patience, Progress, advance, backoff
 from reconciler.runs.fleet import Member
-from reconciler.runs.lease import LEASE, lease
+from reconciler.runs.lease import Held, holding
+from reconciler.runs.observation import is_routine_heal
 from reconciler.runs.passes import Pass, cluster_result, run_pass
-from reconciler.runs.records import HEAL_KEY, cluster_key
+from reconciler.runs.records import HEAL_KEY, RUN_ID, cluster_key
 from reconciler.runs.service import MESSAGE_FORMAT, Service, Wake
 
-# A queue's delay is in whole seconds, so a message may come a little before its work is due.
-_EARLY = 0.5
+_WORTH_A_SLEEP = 1.5
+_BUSY_PAUSE = 3
+# About a quarter of an hour of backing off, before the host's own retries and its poison queue take over.
+_STORAGE_TRIES = 25
 _LONGEST_DELAY = 6 * 24 * 3600
 # The next timer takes over from a timer's run, so that one need not wait long.
 _TIMER_HORIZON = 900
 _TIMER_ERRORS = 5
+# A heal that meets one of these has found work, which the next heal might not find again.
+_ABOUT_TO_ACT = frozenset({Reason.PROBING, Reason.SETTLING, Reason.BUDGET, Reason.CONCURRENT_EDIT})
+
+
+class LaterFormatError(InputError):
+    """During an upgrade another instance may be able to read the message, so it is worth delivering again."""
+
+
+class _Versioned(msgspec.Struct):
+    v: int
 
 
 def read_wake(body: bytes) -> Wake:
     try:
+        if (version := msgspec.json.decode(body, type=_Versioned).v) > MESSAGE_FORMAT:
+            raise LaterFormatError(f"A message on the work queue has format {version}: only a later release reads it.")
         wake = msgspec.json.decode(body, type=Wake)
+        if wake.run == HEAL_KEY or RUN_ID.fullmatch(wake.run):
+            return wake
     except (msgspec.DecodeError, UnicodeError, RecursionError):
-        raise InputError("A message on the work queue is not one of the reconciler's.") from None
-    if wake.v != MESSAGE_FORMAT:
-        raise InputError(f"A message on the work queue has format {wake.v}, which only a later release reads.")
-    return wake
+        pass
+    raise InputError("A message on the work queue is not one of the reconciler's.")
 
 
-def work(service: Service, wake: Wake, *, redelivered: bool) -> None:
-    records, cluster = service.records, wake.cluster
-    with lease(service.fleet.table, cluster_key(cluster)) as held:
-        if not held:
+def work(service: Service, body: bytes, *, redelivered: bool) -> None:
+    try:
+        wake = read_wake(body)
+    except LaterFormatError:
+        raise
+    except InputError:
+        poisoned(service, body)
+        return
+    tries, again = max(wake.tries, int(redelivered)), partial(service.wake, wake.cluster, wake.run)
+    if (early := wake.at - time.time()) > _WORTH_A_SLEEP:
+        again(wake.at, tries)
+        return
+    time.sleep(max(early, 0))
+    try:
+        if not _take_turn(service, wake.cluster, resumed=tries > 0):
             # The holder looks into the inbox again when it is done. This is for the case that it has died.
-            service.wake(cluster, wake.run, time.time() + LEASE)
-            return
-        inbox = records.inbox(cluster)
+            again(time.time() + _BUSY_PAUSE, tries)
+    except TemporaryError as error:
+        # The host would retry at a fixed pace, and call the message poison within a minute.
+        if tries >= _STORAGE_TRIES:
+            raise
+        log.event("work.postponed", logging.WARNING, run=wake.run, cluster=wake.cluster, message=str(error))
+        again(time.time() + max(backoff(tries + 1, random.random()), error.retry_after or 0), tries + 1)
+
+
+def _take_turn(service: Service, cluster: str, *, resumed: bool) -> bool:
+    """False if another worker has the cluster."""
+    with holding(service.fleet.table, cluster_key(cluster)) as held:
+        if held is Held.NO:
+            return False
+        resumed = resumed or held is Held.INHERITED
+        inbox = _readable_inbox(service, cluster)
         due = _due(inbox)
-        follow_ups = _serve(service, cluster, due)
+        if resumed and HEAL_KEY in due:
+            # A heal has no run until it has acted, and may have died between a Secret and its restarts.
+            service.records.set_caught_up(cluster, False)
+        later = {run_id: each for run_id, each in inbox.items() if run_id not in due}
+        follow_ups = _serve(service, cluster, due, later.values())
     # A worker that died may have stored a follow-up and not sent its message.
-    unsent = {run_id: each for run_id, each in inbox.items() if run_id not in due} if redelivered else {}
-    times = {math.ceil(each.due or 0): run_id for run_id, each in (unsent | follow_ups).items()}
-    gather([partial(service.wake, cluster, run_id, at) for at, run_id in times.items()])
-    if late := _due(records.inbox(cluster)).keys() - follow_ups.keys():
+    unsent = sorted((each.due or 0, run_id) for run_id, each in ((later if resumed else {}) | follow_ups).items())
+    last_of_each_second = {math.ceil(at): (run_id, at) for at, run_id in unsent}
+    gather([partial(service.wake, cluster, *each) for each in last_of_each_second.values()])
+    if late := _due(service.records.inbox(cluster)).keys() - follow_ups.keys():
         service.wake(cluster, min(late))
+    return True
+
+
+def _readable_inbox(service: Service, cluster: str) -> dict[str, Progress]:
+    inbox = service.records.inbox(cluster)
+    for run_id in [run_id for run_id, each in inbox.items() if each is None]:
+        message = "The run's stored work is damaged, or was written by a later release. The next heal catches up."
+        service.records.set_caught_up(cluster, False)
+        service.conclude(cluster, run_id, [poison_result(message, cluster)])
+    return {run_id: each for run_id, each in inbox.items() if each}
 
 
 def poisoned(service: Service, body: bytes) -> None:
@@ -79,18 +133,47 @@ def poison_result(message: str, cluster: str = "") -> Result:
     return Result.of(Verdict(State.FAILED, Reason.POISON_MESSAGE, message), cluster, "", Kind.EVENT, "poison")
 
 
-def _due(inbox: Mapping[str, Progress]) -> dict[str, Progress]:
-    return {run_id: each for run_id, each in inbox.items() if (each.due or 0) <= time.time() + _EARLY}
+def _due(inbox: Mapping[str, Progress | None]) -> dict[str, Progress]:
+    return {run_id: each for run_id, each in inbox.items() if each and (each.due or 0) <= time.time()}
 
 
-def _serve(service: Service, cluster: str, due: dict[str, Progress]) -> dict[str, Progress]:
+def _member(service: Service, cluster: str) -> Member | None:
+    members = service.fleet.members()
+    for each in members:
+        if each.name == cluster:
+            return each
+    # It may still be there, in a resource group that cannot be searched just now.
+    for each in members:
+        if each.problem and cluster.rpartition("/")[0] == each.name.rpartition("/")[0]:
+            return replace(each, config=each.config.model_copy(update={"name": cluster}))
+    return None
+
+
+def _dismiss(service: Service, cluster: str, run_id: str) -> None:
+    """Ends a run's part for what is no member of the fleet any more."""
+    verdicts = []
+    if not cluster:
+        verdicts = [Verdict(State.FAILED, Reason.POISON_MESSAGE, "An event or message was refused. See the app's log.")]
+    elif not cluster.endswith("/*"):
+        message = "The cluster is no longer configured or discovered. If it returns, it catches up."
+        verdicts = [Verdict(State.SKIPPED, Reason.CLUSTER_ERROR, message)]
+        service.records.set_caught_up(cluster, False)
+    else:
+        try:
+            service.spread(run_id)
+        except InputError as error:
+            verdicts = [Verdict(State.BLOCKED, Reason.CLUSTER_ERROR, str(error))]
+    service.conclude(cluster, run_id, [Result.of(each, cluster, "", Kind.CLUSTER, cluster) for each in verdicts])
+
+
+def _serve(
+    service: Service, cluster: str, due: dict[str, Progress], later: Collection[Progress]
+) -> dict[str, Progress]:
     """Returns the runs that go on."""
-    member = next((each for each in service.fleet.members() if each.name == cluster), None) if due else None
+    member = _member(service, cluster) if due else None
     if member is None:
-        # It has left the configuration, or cannot be discovered now. If it returns, it catches up.
         for run_id in due:
-            service.records.set_caught_up(cluster, False)
-            service.conclude(cluster, run_id, [])
+            _dismiss(service, cluster, run_id)
         return {}
     heal = due.get(HEAL_KEY)
     groups: dict[tuple[Options, bool], dict[str, Progress]] = defaultdict(dict)
@@ -104,7 +187,7 @@ def _serve(service: Service, cluster: str, due: dict[str, Progress]) -> dict[str
             done = _look(service, member, [each.next_request for each in group.values()])
         afterwards = gather([partial(_record, service, member, run_id, each, done) for run_id, each in group.items()])
         follow_ups |= {run_id: each for run_id, each in zip(group, afterwards, strict=True) if each.due is not None}
-    return follow_ups | (_heal(service, member, heal) if heal else {})
+    return follow_ups | (_heal(service, member, heal, [*later, *follow_ups.values()]) if heal else {})
 
 
 def _look(service: Service, member: Member, requests: list[Request]) -> Pass:
@@ -116,9 +199,13 @@ def _look(service: Service, member: Member, requests: list[Request]) -> Pass:
         log.event("pass.crashed", logging.ERROR, error=type(error).__name__, stack=place)
         message = f"The reconciler met a {type(error).__name__}. Please report it, with the app's log."
         done = Pass(member.name, [cluster_result(member, Verdict(State.FAILED, Reason.INTERNAL_ERROR, message))])
-    whole = any(Scope() in each.scopes and (each.trigger is not Trigger.HEAL or each.distrusted) for each in requests)
-    if done.seen is None or whole:
-        service.records.set_caught_up(member.name, done.seen is not None)
+    routine = all(map(is_routine_heal, requests))
+    if done.seen is None:
+        # After a refusal that only a person can lift, catching up would fail again every minute.
+        if routine or not any(each.state in (State.BLOCKED, State.FAILED) for each in done.results):
+            service.records.set_caught_up(member.name, False)
+    elif not routine and any(Scope() in each.scopes for each in requests):
+        service.records.set_caught_up(member.name, True)
     return done
 
 
@@ -137,23 +224,31 @@ def _advanced(service: Service, member: Member, progress: Progress, done: Pass) 
 def _record(service: Service, member: Member, run_id: str, progress: Progress, done: Pass) -> Progress:
     after = _advanced(service, member, progress, done)
     if after.due is None:
+        # A sweep need not fall inside a maintenance window, but a heal does.
+        dates = [each.retry_at for each in after.results if each.state is State.PENDING and each.retry_at]
+        if dates and not member.observes:
+            service.records.catch_up_at(member.name, min(dates))
         service.conclude(member.name, run_id, after.results)
     else:
         service.records.keep(member.name, run_id, after)
     return after
 
 
-def _heal(service: Service, member: Member, progress: Progress) -> dict[str, Progress]:
+def _heal(service: Service, member: Member, progress: Progress, others: Collection[Progress]) -> dict[str, Progress]:
     follow_ups = {}
     caught_up = service.records.caught_up(member.name)
     if not (member.observes and caught_up):
         done = _look(service, member, [progress.request])
-        if done.acted or any(each.reason is Reason.PROBING for each in done.results):
+        followed = {each.target for other in others for each in other.results if each.in_progress}
+        found = any(each.reason in _ABOUT_TO_ACT and each.target not in followed for each in done.results)
+        if done.acted or (found and not member.observes):
             run = service.open(progress.request, [member.name])
             after = _record(service, member, run.id, progress, done)
             follow_ups = {run.id: after} if after.due is not None else {}
         if done.seen and not caught_up:
+            # With the heal's own time, clusters that catch up together share their reads of the vaults.
             vaults = tuple(each.name for each in service.fleet.config.vaults)
-            service.submit(Request(Trigger.HEAL, (Scope(),), time.time(), distrusted=vaults), member.name)
+            service.submit(Request(Trigger.HEAL, (Scope(),), progress.request.started, distrusted=vaults), member.name)
+            service.records.set_caught_up(member.name, True)
     service.records.drop(member.name, HEAL_KEY)
     return follow_ups
