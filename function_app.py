@@ -47,6 +47,22 @@ def reconcile_poison(message: func.QueueMessage) -> None:
     triggers.reconcile_poison(message)
 
 
+@app.queue_trigger(arg_name="message", queue_name=names.NOTIFICATION_QUEUE, connection=names.STORAGE_SETTING)
+def notify(message: func.QueueMessage) -> None:
+    from reconciler.function.notify import notify
+
+    notify(message)
+
+
+@app.queue_trigger(
+    arg_name="message", queue_name=f"{names.NOTIFICATION_QUEUE}-poison", connection=names.STORAGE_SETTING
+)
+def notify_poison(message: func.QueueMessage) -> None:
+    from reconciler.function.notify import notify_poison
+
+    notify_poison(message)
+
+
 @app.timer_trigger(arg_name="timer", schedule=HEAL_SCHEDULE, use_monitor=False)
 def heal(timer: func.TimerRequest) -> None:
     from reconciler.function.instance import service
@@ -88,3 +104,10 @@ def openapi(req: func.HttpRequest) -> func.HttpResponse:
     from reconciler.function import http
 
     return http.openapi()
+
+
+@app.route(route="status", methods=["GET"])
+def status(req: func.HttpRequest) -> func.HttpResponse:
+    from reconciler.function.status import status
+
+    return status(req)

@@ -151,6 +151,7 @@ class WaveConfig(Section):
 class RunConfig(Section):
     retention: values.Deadline = 30 * DAY
     deadline: values.Deadline = 2 * HOUR
+    notify_after: values.Duration = 2 * MINUTE
 
 
 class NotificationConfig(Section):

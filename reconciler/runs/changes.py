@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from reconciler.adapters import log
+from reconciler.adapters import log, telemetry
 from reconciler.adapters.cluster import Cluster
 from reconciler.domain import names
 from reconciler.domain.cluster import Kind, Owner, ProviderClass, Secret
@@ -88,6 +88,7 @@ def restart(cluster: Cluster, order: Restart) -> Notice | Verdict:
         versions=dict(record.versions),
         attempt=record.attempt,
     )
+    telemetry.restarted(cluster.kube.name, workload)
     versions = ", ".join(f"version {version} of {label}" for label, version in sorted(record.versions.items()))
     return Notice(workload.namespace, workload.as_owner, "SecretRotated", f"Restarted for {versions}")
 

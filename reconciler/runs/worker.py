@@ -12,7 +12,7 @@ from functools import partial
 
 import msgspec
 
-from reconciler.adapters import log
+from reconciler.adapters import log, telemetry
 from reconciler.adapters.parallel import gather
 from reconciler.domain.cluster import Kind
 from reconciler.domain.errors import InputError, TemporaryError
@@ -184,15 +184,17 @@ def _serve(
     follow_ups: dict[str, Progress] = {}
     for group in groups.values():
         with log.context(run=",".join(list(group)[:10])):
-            done = _look(service, member, [each.next_request for each in group.values()])
+            done = _look(service, member, [each.next_request for each in group.values()], list(group))
         afterwards = gather([partial(_record, service, member, run_id, each, done) for run_id, each in group.items()])
         follow_ups |= {run_id: each for run_id, each in zip(group, afterwards, strict=True) if each.due is not None}
     return follow_ups | (_heal(service, member, heal, [*later, *follow_ups.values()]) if heal else {})
 
 
-def _look(service: Service, member: Member, requests: list[Request]) -> Pass:
+def _look(service: Service, member: Member, requests: list[Request], run_ids: list[str]) -> Pass:
     try:
-        done = run_pass(service.fleet, member, requests)
+        with telemetry.pass_span(member.name, run_ids) as results:
+            done = run_pass(service.fleet, member, requests)
+            results += done.results
     except Exception as error:
         # A bug in one pass must not wedge the inbox. An exception's text may hold anything: only its place is kept.
         place = [f"{each.filename}:{each.lineno}" for each in traceback.extract_tb(error.__traceback__)]
@@ -206,6 +208,7 @@ def _look(service: Service, member: Member, requests: list[Request]) -> Pass:
             service.records.set_caught_up(member.name, False)
     elif not routine and any(Scope() in each.scopes for each in requests):
         service.records.set_caught_up(member.name, True)
+        telemetry.surveyed(member.name, done.results)
     return done
 
 
@@ -229,8 +232,10 @@ def _record(service: Service, member: Member, run_id: str, progress: Progress, d
         if dates and not member.observes:
             service.records.catch_up_at(member.name, min(dates))
         service.conclude(member.name, run_id, after.results)
+        telemetry.concluded(member.name, after.results, forced=progress.request.options.force)
     else:
         service.records.keep(member.name, run_id, after)
+    service.notify_early(run_id, progress, after)
     return after
 
 
@@ -238,7 +243,7 @@ def _heal(service: Service, member: Member, progress: Progress, others: Collecti
     follow_ups = {}
     caught_up = service.records.caught_up(member.name)
     if not (member.observes and caught_up):
-        done = _look(service, member, [progress.request])
+        done = _look(service, member, [progress.request], [HEAL_KEY])
         followed = {each.target for other in others for each in other.results if each.in_progress}
         found = any(each.reason in _ABOUT_TO_ACT and each.target not in followed for each in done.results)
         if done.acted or (found and not member.observes):

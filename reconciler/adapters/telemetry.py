@@ -1,0 +1,110 @@
+"""Traces and metrics through the OpenTelemetry API. They go nowhere unless the host has installed an exporter.
+
+Each function imports the API when called, which keeps it off the start-up path.
+"""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+from reconciler.domain.cluster import RESTARTABLE, Kind, Workload
+from reconciler.domain.results import Result, State
+
+_NAME = "kv_reconciler"
+_FRESH_BOUNDS = (5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600)
+
+_timed: deque[object] = deque(maxlen=4096)
+_timed_lock = threading.Lock()
+
+
+class _Instruments:
+    def __init__(self) -> None:
+        from opentelemetry import metrics
+
+        meter = metrics.get_meter(_NAME)
+        self.time_to_fresh = meter.create_histogram(
+            f"{_NAME}.time_to_fresh",
+            "s",
+            "From a version's creation until a workload's new pods were ready",
+            explicit_bucket_boundaries_advisory=_FRESH_BOUNDS,
+        )
+        self.stale = meter.create_gauge(f"{_NAME}.stale_workloads", "{workload}", "Workloads with an old version")
+        self.restarts = meter.create_counter(f"{_NAME}.restarts", "{restart}", "Restarts begun")
+        self.failures = meter.create_counter(f"{_NAME}.failures", "{target}", "Targets left failed or blocked")
+        self.notifications = meter.create_counter(f"{_NAME}.notifications", "{attempt}", "Tries to reach a sink")
+
+
+_instruments = cache(_Instruments)
+
+
+@contextmanager
+def pass_span(cluster: str, runs: Sequence[str]) -> Iterator[list[Result]]:
+    """Add the pass's results to the list that this yields."""
+    from opentelemetry import trace
+
+    results: list[Result] = []
+    attributes = {"cluster": cluster, "run": ",".join(runs[:10])}
+    # An exception's text may hold anything, so only its type is kept.
+    with trace.get_tracer(_NAME).start_as_current_span(
+        "pass", attributes=attributes, record_exception=False, set_status_on_exception=False
+    ) as span:
+        try:
+            yield results
+        except Exception as error:
+            span.set_attribute("error.type", type(error).__name__)
+            span.set_status(trace.StatusCode.ERROR)
+            raise
+        span.set_attributes({f"targets.{state}": n for state, n in Counter(each.state for each in results).items()})
+        unread = (each for each in results if each.kind is Kind.CLUSTER and each.state is not State.SKIPPED)
+        if trouble := next(unread, None):
+            span.set_attribute("error.type", trouble.reason.value)
+            span.set_status(trace.StatusCode.ERROR)
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """Keeps HTTP instrumentation, which records each URL, from seeing the calls inside."""
+    from opentelemetry import context
+
+    token = context.attach(context.set_value("suppress_instrumentation", True))
+    try:
+        yield
+    finally:
+        context.detach(token)
+
+
+def restarted(cluster: str, workload: Workload) -> None:
+    _instruments().restarts.add(1, {"cluster": cluster, "namespace": workload.namespace, "kind": workload.kind.value})
+
+
+def surveyed(cluster: str, results: Iterable[Result]) -> None:
+    """For a pass that saw the whole cluster."""
+    stale = sum(each.kind is not Kind.SECRET and any(use.stale for use in each.objects) for each in results)
+    _instruments().stale.set(stale, {"cluster": cluster})
+
+
+def concluded(cluster: str, results: Iterable[Result], *, forced: bool = False) -> None:
+    """For a run's last results in a cluster. A forced restart says nothing about how fast a version spreads."""
+    for each in results:
+        if each.state in (State.FAILED, State.BLOCKED):
+            _instruments().failures.add(1, {"cluster": cluster, "reason": each.reason.value})
+        elif each.state is State.VERIFIED and each.kind in RESTARTABLE and each.changed_at and not forced:
+            created = [use.created for use in each.objects if use.rolled_out]
+            if created and _first_timing(each):
+                _instruments().time_to_fresh.record(max(each.changed_at - max(created), 0), {"cluster": cluster})
+
+
+def notified(sink_type: str, result: str) -> None:
+    _instruments().notifications.add(1, {"type": sink_type, "result": result})
+
+
+def _first_timing(result: Result) -> bool:
+    """The runs of duplicate events all see the same restart."""
+    change = result.target, result.changed_at
+    with _timed_lock:
+        if change in _timed:
+            return False
+        _timed.append(change)
+        return True
