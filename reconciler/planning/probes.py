@@ -106,7 +106,8 @@ def probe_pod(name: str, namespace: str, placement: Placement, mount: Mount, con
         "serviceAccountName": placement.service_account,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        "restartPolicy": "Never",
+        # The driver syncs nothing for a pod that has ended, so an image that exits must not end it.
+        "restartPolicy": "Always",
         "activeDeadlineSeconds": max(int(config.timeout), 1),
         "terminationGracePeriodSeconds": 0,
         # Nothing ever meets this gate, so no Service sends the pod traffic, whatever its selector.

@@ -99,14 +99,18 @@ def run_pass(
     try:
         with log.context(cluster=member.name):
             return _run(fleet, member, requests, gated, tolerant)
-    except ClusterStoppedError as error:
-        verdict = Verdict(State.SKIPPED, Reason.CLUSTER_STOPPED, str(error))
-    except ServiceError as error:
-        reason = Reason.CLUSTER_UNREACHABLE if error.code == UNREACHABLE else Reason.CLUSTER_ERROR
-        verdict = service_verdict(error, reason, time.time())
-    except InputError as error:
-        verdict = Verdict(State.BLOCKED, Reason.CLUSTER_ERROR, str(error))
-    return Pass(member.name, [cluster_result(member, verdict)])
+    except (ServiceError, InputError) as error:
+        return Pass(member.name, [cluster_result(member, unread_verdict(error))])
+
+
+def unread_verdict(error: ServiceError | InputError) -> Verdict:
+    """The verdict on a cluster that could not be read."""
+    if isinstance(error, ClusterStoppedError):
+        return Verdict(State.SKIPPED, Reason.CLUSTER_STOPPED, str(error))
+    if isinstance(error, InputError):
+        return Verdict(State.BLOCKED, Reason.CLUSTER_ERROR, str(error))
+    reason = Reason.CLUSTER_UNREACHABLE if error.code == UNREACHABLE else Reason.CLUSTER_ERROR
+    return service_verdict(error, reason, time.time())
 
 
 def _run(fleet: Fleet, member: Member, requests: Sequence[Request], gated: bool, tolerant: bool) -> Pass:
@@ -146,7 +150,7 @@ def _run(fleet: Fleet, member: Member, requests: Sequence[Request], gated: bool,
         options,
         read_only,
         has_earlier_waves=bool(earlier),
-        retry_probes=not all(each.by_timer for each in requests),
+        retry_probes=not read_only and not all(each.by_timer for each in requests),
         since=min(each.started for each in requests) + cluster.kube.clock_offset,
     )
     steps = Steps(
