@@ -34,9 +34,10 @@ def test_a_rotation_reaches_every_kind_of_workload_once(either, vault, namespace
     reverted = any(each.data.get("pw") == b"one" for each in node.secret_writes[1:])
     assert rollouts(namespace) == 1 or reverted
 
-    starts = len(node.starts())
+    starts = [node.starts(name) for name in ("web", "db", "agent", "reader")]
     again = either.event(vault.event("db"))
-    assert (again.status, again.outcome, len(node.starts())) == (0, "current", starts), again
+    assert (again.status, again.outcome) == (0, "current"), again
+    assert [node.starts(name) for name in ("web", "db", "agent", "reader")] == starts
     assert [each["metadata"]["name"] for each in namespace.list("SecretProviderClass")] == ["app"]
 
 

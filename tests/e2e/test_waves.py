@@ -1,0 +1,182 @@
+"""A later wave is untouched until the earlier ones are verified."""
+
+import time
+
+import pytest
+
+from sandbox import manifests
+from sandbox.waiting import wait_for
+from tests.e2e.harness import deploy_usual, find, long_ago, rollouts, web
+
+
+@pytest.fixture
+def staging(namespaces):
+    return namespaces[0]
+
+
+@pytest.fixture
+def prod(namespaces):
+    return namespaces[1]
+
+
+@pytest.fixture(autouse=True)
+def two_waves(reconciler, vault, staging, prod):
+    reconciler.enrol(staging, wave=1)
+    reconciler.enrol(prod, wave=2)
+    deploy_usual(vault, staging, prod)
+
+
+def untouched(prod):
+    return (prod.secret("s"), rollouts(prod)) == ({"pw": b"one"}, 0)
+
+
+def test_the_later_wave_starts_after_the_earlier_is_verified_and_has_soaked(either, nodes):
+    either.config["waves"] = {"soak": "4s"}
+
+    ran = either.rotate()
+
+    assert (ran.outcome, nodes[1].values("web", "PW")) == ("done", {"two"}), ran
+    last_in_staging = max(each.started_at for each in nodes[0].live("web"))
+    assert min(each.started_at for each in nodes[1].live("web")) >= int(last_in_staging) + 4
+
+
+def test_a_failed_rollout_halts_the_version_whatever_the_scope_and_a_new_one_lifts_it(either, prod, nodes):
+    nodes[0].crash_on("bad")
+
+    for ran in (either.rotate("db", "bad"), either.resync("--cluster", "beta", "--force", "--now")):
+        assert (ran.status, ran.outcome) == (1, "halted"), ran
+        assert ran.verdict("Deployment/web", "beta") == ran.verdict("Secret/s", "beta") == ("blocked", "halted")
+        assert untouched(prod)
+
+    assert either.rotate("db", "good").outcome == "done"
+    assert (nodes[1].values("web", "PW"), rollouts(prod)) == ({"good"}, 1)
+    assert not any(each.holds("bad") for each in nodes[1].starts())
+
+
+def test_a_wave_that_never_becomes_ready_halts_too(reconciler, prod, nodes):
+    reconciler.config["rollouts"] = {"deadline": "3s"}
+    nodes[0].unready_when(lambda run: run.holds("two"))
+
+    ran = reconciler.rotate()
+
+    assert (ran.verdict("Deployment/web", "alpha"), ran.outcome, untouched(prod)) == (
+        ("failed", "deadline"),
+        "halted",
+        True,
+    )
+
+
+def test_the_later_wave_alone_waits_for_an_earlier_one_that_has_not_begun(either, vault, staging, prod):
+    vault.set_secret("db", "two")
+
+    ran = either.resync("--cluster", "beta", "--no-wait")
+
+    assert ran.verdict("Deployment/web") == ("waiting", "earlier-wave"), ran
+    assert untouched(staging)
+    assert untouched(prod)
+
+
+def test_a_halted_class_is_held_whole_while_other_classes_flow(reconciler, vault, prod, nodes):
+    for name in ("api", "mail"):
+        vault.set_secret(name, "old", created=long_ago())
+    prod.deploy(
+        manifests.provider_class("both", vault.name, ["db", "api"], {"both": {"pw": "db", "api": "api"}}),
+        manifests.provider_class("mail", vault.name, ["mail"], {"mail": {"pw": "mail"}}),
+        [web(1, name, mounts=name, env={"PW": f"{name}/pw"}) for name in ("both", "mail")],
+    )
+    nodes[0].crash_on("bad")
+    reconciler.rotate("db", "bad")
+    vault.set_secret("mail", "new")
+
+    ran = reconciler.event([vault.event("mail")])
+    held = reconciler.rotate("api", "new")
+
+    assert (ran.outcome, nodes[1].values("mail", "PW")) == ("done", {"new"})
+    assert (held.outcome, prod.secret("both"), rollouts(prod, "both")) == ("halted", {"pw": b"one", "api": b"old"}, 0)
+
+
+def test_a_production_pod_that_mounted_the_halted_version_by_itself_is_reported(reconciler, vault, prod, nodes):
+    nodes[0].crash_on("bad")
+    reconciler.rotate("db", "bad")
+    prod.deploy(web(3))
+    (early,) = (each.pod for each in nodes[1].live("web") if each.holds("bad"))
+
+    result = reconciler.resync("--cluster", "beta").result("Deployment/web")
+
+    assert (result["reason"], early in result["message"], untouched(prod)) == ("halted", True, True)
+    assert vault.find("db").version in result["objects"][0]["running"]
+
+
+def test_an_override_lets_only_the_version_that_it_names_through(reconciler, vault, prod, nodes):
+    nodes[0].crash_on("bad")
+    reconciler.rotate("db", "bad")
+
+    def override(version):
+        return reconciler.run(
+            "override", f"{vault.name}/db", "--version", version, "--reason", "staging is at fault", "--cluster", "beta"
+        )
+
+    assert (override("0" * 32).status, untouched(prod)) == (1, True)
+    ran = override(vault.find("db").version)
+    assert (ran.status, nodes[1].values("web", "PW")) == (0, {"bad"}), ran
+    assert "halt.overridden" in ran.stderr
+    assert [
+        each["message"].endswith("staging is at fault")
+        for each in prod.list("Event")
+        if each["reason"] == "HaltOverridden"
+    ] == [True]
+    assert (reconciler.rotate("db", "bad again").outcome, prod.secret("s")) == ("halted", {"pw": b"bad"})
+
+
+def test_what_may_not_be_restarted_or_was_broken_before_holds_nothing_back(reconciler, staging, nodes):
+    staging.deploy(
+        web(1, "quiet", annotations={"kv-reconciler/restart": "false"}),
+        web(1, "paused"),
+        manifests.pod("bare", mounts="app"),
+    )
+    staging.patch("Deployment", "paused", {"spec": {"paused": True}})
+    nodes[0].crash_when(lambda run: run.workload == "broken")
+    staging.apply(web(1, "broken"))
+    wait_for(lambda: "CrashLoopBackOff" in staging.waiting_reasons("broken"))
+
+    ran = reconciler.rotate()
+
+    assert ran.verdict("Deployment/broken") == ("failed", "already-broken"), ran
+    assert (ran.verdict("Deployment/web", "beta")[0], nodes[1].values("web", "PW")) == ("verified", {"two"})
+
+
+def test_an_unreachable_wave_holds_until_the_deadline_and_then_raises_an_alert(reconciler, vault, staging, prod, proxy):
+    reconciler.enrol(staging, through=proxy)
+    proxy.down()
+    vault.set_secret("db", "two", created=time.time() - 120)
+
+    assert reconciler.resync("--cluster", "beta", "--no-wait").verdict("Secret/s") == ("waiting", "earlier-wave")
+    reconciler.config["waves"] = {"unreachable_deadline": "1m"}
+    ran = reconciler.resync("--cluster", "beta")
+    assert (ran.status, ran.verdict("Secret/s"), untouched(prod)) == (1, ("failed", "wave-unreachable"), True)
+    reconciler.config["waves"]["after_deadline"] = "proceed"
+    assert (reconciler.resync("--cluster", "beta").outcome, prod.secret("s")) == ("done", {"pw": b"two"})
+
+
+def test_through_the_function_no_timer_or_wiped_table_slips_a_halted_version_through(
+    probing, vault, prod, nodes, make_host, storage
+):
+    host = make_host(probing.settings)
+    nodes[0].crash_on("bad")
+    version = vault.set_secret("db", "bad")
+    host.deliver(vault.event("db"))
+    wait_for(lambda: '"outcome": "halted"' in host.logs(), 90)
+
+    host.wait_idle()
+    storage.wipe_tables()
+    for timer in ("heal", "sweep"):
+        host.fire(timer)
+        host.wait_idle()
+    plan = host.request("POST", "/api/resync", json={"cluster": "beta", "dry_run": True}).json()
+    assert (find(plan, "Secret/s")["reason"], untouched(prod)) == ("halted", True)
+
+    body = {"object": f"{vault.name}/db", "version": version, "reason": "staging is at fault"}
+    assert host.request("POST", "/api/override", key=host.function_key, json=body).status_code == 401
+    assert host.request("POST", "/api/override", key=host.master_key, json=body).status_code == 202
+    wait_for(lambda: nodes[1].values("web", "PW") == {"bad"}, 90)
+    assert "halt.overridden" in host.logs()
