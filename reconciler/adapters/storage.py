@@ -145,6 +145,15 @@ class Queues:
             self._service = QueueServiceClient(endpoint("queue", cloud), credential, **options)
         self._clients: dict[str, QueueClient] = {}
 
+    def check_read_right(self, queue: str) -> None:
+        """A queue that is absent is made on first use."""
+        try:
+            with translated(f"Reading the queue {queue}"):
+                self._service.get_queue_client(queue).get_queue_properties()
+        except PermanentError as error:
+            if error.status != 404:
+                raise
+
     def send(self, queue: str, message: object, delay: float = 0) -> None:
         """As plain JSON: host.json turns the host's base64 off, so that Event Grid's messages pass either way."""
         self.send_text(queue, msgspec.json.encode(message).decode(), delay)

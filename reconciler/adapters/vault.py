@@ -80,6 +80,15 @@ class Vaults:
             raise InputError(f"{ref.label} cannot be mounted as {file.path}. {error}") from None
         return found.properties.version.lower(), data
 
+    def check_read_right(self, vault: str, absent: str) -> None:
+        """Raises unless secrets may be read. `absent` names none, so no value travels."""
+        try:
+            with translated(f"Reading secrets of {vault}"):
+                self._client(vault, ObjectKind.SECRET).get_secret(absent)
+        except PermanentError as error:
+            if error.status != 404:
+                raise
+
     def _client(self, name: str, kind: ObjectKind) -> Any:
         with self._lock:
             if (name, kind) not in self._clients:

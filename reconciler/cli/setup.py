@@ -1,22 +1,31 @@
 """The set-up commands."""
 
 import os
-from typing import Annotated
+import shlex
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from reconciler.cli import options
-from reconciler.cli.terminal import plain_errors
+from reconciler.cli.options import Format
+from reconciler.cli.terminal import inert, plain_errors, print_json, print_table
 from reconciler.domain import names
+
+if TYPE_CHECKING:
+    from reconciler.planning.setup.checks import Check
+
+Namespaces = Annotated[
+    list[str] | None, typer.Option("--namespace", help="Only this namespace; repeatable. Default: all.")
+]
+
+_STYLES = {"ok": "green", "failed": "bold red", "skipped": "dim"}
 
 
 def manifests(
     subject: Annotated[
         str, typer.Option("--subject", metavar="NAME", help="The identity's user name; on AKS, its object id.")
     ],
-    namespaces: Annotated[
-        list[str] | None, typer.Option("--namespace", help="Only this namespace; repeatable. Default: all.")
-    ] = None,
+    namespaces: Namespaces = None,
     probe_image: Annotated[
         str | None, typer.Option("--probe-image", help="The one image it may run. Default: the configuration's.")
     ] = None,
@@ -34,3 +43,85 @@ def manifests(
         if probe_image is not None:
             probe = with_image(probe, probe_image)
         typer.echo(yaml_text(enrolment(subject, namespaces or (), probe)), nl=False)
+
+
+def init(
+    file: Annotated[str, typer.Option("--file", help="Where to write it; - is standard output.")] = "reconciler.yaml",
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    kubeconfig: Annotated[str | None, typer.Option("--kubeconfig", help="Default: what kubectl reads.")] = None,
+    contexts: Annotated[
+        list[str] | None, typer.Option("--context", help="Only this context; repeatable. Default: all.")
+    ] = None,
+    namespaces: Namespaces = None,
+    vaults: Annotated[
+        list[str] | None,
+        typer.Option("--vault", metavar="NAME[=URL]", help="A further vault, or one with its own URL; repeatable."),
+    ] = None,
+    output: options.Output = Format.TABLE,
+) -> None:
+    """Write a first configuration, in observe mode, from your kubeconfig and the vaults that its classes name."""
+    from reconciler.adapters import setup_files
+    from reconciler.runs.drafting import draft_config
+
+    piped = file == "-"
+    with plain_errors():
+        if not piped and not force:
+            setup_files.check_absent(file)
+        draft = draft_config(kubeconfig, contexts or (), namespaces or (), vaults or ())
+        if not piped:
+            setup_files.write_new(file, draft.text, overwrite=force)
+    if output is Format.JSON:
+        found = {"vaults": draft.vaults, "contexts": draft.contexts, "configuration": draft.text}
+        print_json({"version": 1, "file": None if piped else file, **found})
+        return
+    for each in draft.contexts:
+        typer.echo(inert(f"{each.context}: {each.message}"), err=piped)
+    if piped:
+        typer.echo(draft.text, nl=False)
+    else:
+        typer.echo(inert(f"Wrote {file}, in observe mode, for {', '.join(draft.vaults)}."))
+        typer.echo(inert(f"Next: kv-reconciler doctor --config {shlex.quote(file)}"))
+
+
+def doctor(
+    subject: Annotated[
+        str | None,
+        typer.Option(
+            "--subject", metavar="NAME", help="Check this user's rights and fence in each cluster, not yours."
+        ),
+    ] = None,
+    config: options.Config = None,
+    output: options.Output = Format.TABLE,
+) -> None:
+    """Check each link from vault to pod, and print the cure for each failure. Changes nothing."""
+    from reconciler.adapters.files import load_config
+    from reconciler.planning.setup.enrolment import check_subject
+    from reconciler.runs.doctor import examine
+
+    with plain_errors():
+        if subject is not None:
+            check_subject(subject)
+        checks = examine(load_config(config), subject)
+    failed = any(each.state == "failed" for each in checks)
+    if output is Format.JSON:
+        print_json({"version": 1, "outcome": "failed" if failed else "ok", "checks": checks})
+    else:
+        _print_checks(checks)
+    raise typer.Exit(1 if failed else 0)
+
+
+def _print_checks(checks: "list[Check]") -> None:
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for title in ("CHECK", "TARGET", "STATE", "REASON", "DETAIL"):
+        table.add_column(title, overflow="fold")
+    for each in checks:
+        state = Text(each.state, _STYLES[each.state])
+        table.add_row(each.check, Text(inert(each.target)), state, each.reason, Text(inert(each.message)))
+    print_table(table)
+    # Outside the table, where no line is folded, so that they can be copied.
+    for each in checks:
+        if each.command:
+            typer.echo(f"\n# {each.check} {inert(each.target)}\n{inert(each.command)}")
