@@ -87,7 +87,7 @@ class Records:
     def run(self, run_id: str) -> tuple[Run, str] | None:
         """With its ETag."""
         row = self._table.get("runs", run_id) if RUN_ID.fullmatch(run_id) else None
-        return (row.read(Run), row.etag) if row else None
+        return (run, row.etag) if row and (run := row.read_or_none(Run)) else None
 
     def finish(self, run: Run, etag: str, now: float) -> None:
         self._table.swap("runs", run.id, replace(run, finished=now), etag)
