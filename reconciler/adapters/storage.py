@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from azure.core import MatchConditions
+from azure.core.exceptions import ResourceExistsError
 from azure.data.tables import TableClient, UpdateMode
 from azure.storage.queue import LinearRetry, QueueClient, QueueServiceClient
 
@@ -53,7 +54,8 @@ def _creating(what: str, call: Callable[[], T], create: Callable[[], object], ab
     except PermanentError as error:
         if error.code != absent:
             raise
-    with suppress(ConflictError), translated(what):
+    # For a queue that someone else has just made, the SDK raises with status 204, which is no conflict.
+    with suppress(ConflictError), translated(what), suppress(ResourceExistsError):
         create()
     with translated(what):
         return call()
