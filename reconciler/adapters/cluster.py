@@ -93,6 +93,16 @@ class Cluster:
                 grouped[each.metadata.namespace][index].append(each)
         return {namespace: manifests.workloads(*grouped.pop(namespace, ([], [], []))) for namespace in namespaces}
 
+    def typed_secrets(self, namespaces: Collection[str]) -> set[tuple[str, str]]:
+        """The namespace and name of each Secret that is not Opaque. Metadata alone does not give a Secret's type."""
+        options: dict[str, Any] = {"metadata_only": True, "fieldSelector": "type!=Opaque"}
+        listed = self._list(Kind.SECRET, wire.Secret, namespaces, lambda raw: raw.metadata, **options)
+        return {(each.namespace, each.name) for each in listed}
+
+    def namespaces_with_pending_pods(self, namespaces: Collection[str] | None) -> set[str]:
+        options: dict[str, Any] = {"metadata_only": True, "fieldSelector": "status.phase=Pending"}
+        return set(self._list(Kind.POD, wire.Pod, namespaces, lambda raw: raw.metadata.namespace, **options))
+
     def secrets(self, wanted: Mapping[str, Collection[str]]) -> dict[str, dict[str, Secret]]:
         """The Secrets of those names that exist, by namespace."""
         found: dict[str, dict[str, Secret]] = {namespace: {} for namespace in wanted}

@@ -12,6 +12,7 @@ from reconciler.domain.errors import InputError, ServiceError
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
+    from rich.text import Text
 
     from reconciler.domain.results import Result
 
@@ -55,6 +56,12 @@ def print_table(table: "Table") -> None:
     sys.stdout.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
 
 
+def state_text(state: str) -> "Text":
+    from rich.text import Text
+
+    return Text(state, _STYLES.get(state, ""))
+
+
 def results_table(results: Iterable["Result"]) -> "Table":
     from rich.table import Table
     from rich.text import Text
@@ -63,9 +70,8 @@ def results_table(results: Iterable["Result"]) -> "Table":
     for title in ("CLUSTER", "NAMESPACE", "TARGET", "STATE", "REASON", "DETAIL"):
         table.add_column(title, overflow="fold")
     for each in results:
-        state = Text(each.state, _STYLES.get(each.state, ""))
         place = (Text(inert(text)) for text in (each.cluster, each.namespace, f"{each.kind}/{each.name}"))
-        table.add_row(*place, state, each.reason, Text(inert(each.message)))
+        table.add_row(*place, state_text(each.state), each.reason, Text(inert(each.message)))
     return table
 
 

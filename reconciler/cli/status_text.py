@@ -1,0 +1,114 @@
+"""A status and an explanation, for a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+from reconciler.cli.terminal import inert, print_table, state_text
+from reconciler.domain.durations import DAY, HOUR, MINUTE
+from reconciler.domain.findings import Finding
+from reconciler.domain.results import ObjectUse, Outcome, State
+from reconciler.domain.status import Explanation, Forecast, Status, Target
+
+_MOST_CURRENT_ROWS = 30
+_MOST_NAMED = 3
+_SHORT_ID = 8
+_SUMMARIES = {
+    Outcome.PARTIAL: "Nothing is known to be out of date, but not everything is shown to be current",
+    Outcome.OUT_OF_DATE: "Out of date",
+    Outcome.HALTED: "Halted",
+    Outcome.FAILED: "Something is blocked, has failed or could not be read",
+}
+
+
+def print_status(status: Status, everything: bool) -> None:
+    hide = not everything and status.counts.get(State.CURRENT, 0) > _MOST_CURRENT_ROWS
+    rows = [
+        (*_place(each), state_text(each.state), _versions(each), _age(each, status.generated), _why(each))
+        for each in status.results
+        if not (hide and each.state is State.CURRENT)
+    ]
+    _print(("CLUSTER", "NAMESPACE", "TARGET", "STATE", "VERSION", "STALE FOR", "WHY"), rows)
+    for finding in status.findings:
+        _print_finding(finding)
+    counts = ", ".join(f"{count} {state}" for state, count in status.counts.items())
+    summary = (
+        f"{_SUMMARIES.get(status.outcome, 'Everything is current')} ({counts})." if counts else "No class matches."
+    )
+    findings = f" {_count(len(status.findings), 'finding')}." if status.findings else ""
+    typer.echo(f"{summary}{findings}{' --all lists what is current.' if hide else ''}")
+
+
+def print_explanation(found: Explanation) -> None:
+    moved = sorted((*found.secrets, *found.restarts), key=lambda each: each.step or 0)
+    if not moved and not found.left:
+        typer.echo(f"No class uses {found.object}, so a new version would change nothing.")
+        return
+    _print(
+        ("STEP", "WAVE", "CLUSTER", "NAMESPACE", "TARGET", "WHAT HAPPENS"),
+        [(str(each.step), str(each.wave), *_place(each), each.message) for each in moved],
+    )
+    _print(
+        ("CLUSTER", "NAMESPACE", "LEFT", "STATE", "WHY"),
+        [(*_place(each), state_text(each.state), f"{each.reason}: {each.message}") for each in found.left],
+    )
+    secrets, restarts = _count(len(found.secrets), "Secret"), _count(len(found.restarts), "workload")
+    typer.echo(f"A new value of {found.object} would change {secrets}, restart {restarts} and leave {len(found.left)}.")
+
+
+def _print(titles: Sequence[str], rows: Sequence[Iterable[str | Text]]) -> None:
+    if not rows:
+        return
+    table = Table(box=None, pad_edge=False)
+    for title in titles:
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(inert(cell)) for cell in row))
+    print_table(table)
+    typer.echo()
+
+
+def _print_finding(finding: Finding) -> None:
+    """Never wrapped, so that the command can be copied."""
+    place = "/".join(filter(None, (finding.cluster, finding.namespace)))
+    lines = [f"{finding.code}: {finding.kind} {finding.name}{f' in {place}' if place else ''}", finding.message]
+    if finding.affected:
+        lines.append(f"Affects {_some(finding.affected)}.")
+    typer.echo("\n    ".join(map(inert, filter(None, [*lines, finding.cure, finding.command]))) + "\n")
+
+
+def _place(target: Target | Forecast) -> tuple[str, str, str]:
+    return target.cluster, target.namespace, f"{target.kind}/{target.name}"
+
+
+def _versions(target: Target) -> str:
+    return _some([_version(use) for use in [use for use in target.objects if use.stale] or target.objects])
+
+
+def _version(use: ObjectUse) -> str:
+    running = "+".join(each[:_SHORT_ID] for each in use.running) or "?"
+    wanted = use.wanted[:_SHORT_ID]
+    return f"{use.object} {wanted if running == wanted and not use.stale else f'{running} -> {wanted}'}"
+
+
+def _why(target: Target) -> str:
+    return f"{target.reason}: {target.message}"
+
+
+def _age(target: Target, now: float) -> str:
+    if target.stale_since is None:
+        return ""
+    seconds = max(now - target.stale_since, 0)
+    units = (("d", DAY), ("h", HOUR), ("m", MINUTE))
+    return next((f"{seconds // size:.0f}{unit}" for unit, size in units if seconds >= size), f"{seconds:.0f}s")
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,301 @@
+"use strict";
+// Text reaches the document only through `el`, as text nodes. Lists are built in slices, and a picture when its
+// group is opened, so the document stays small however large the fleet is.
+
+const report = JSON.parse(document.getElementById("data").textContent);
+const STATES = ["failed", "blocked", "stale", "pending", "waiting", "restarting", "unknown", "skipped", "verified",
+  "current"];
+const HEADLINES = {
+  "partial": "Not everything is shown to be current",
+  "out-of-date": "Out of date",
+  "halted": "A rotation is halted",
+};
+const TONES = { "deleted": "failed", "disabled": "failed", "expired": "failed", "stuck-pod": "failed",
+  "near-expiry": "stale", "two-writers": "stale", "pin-behind": "stale", "not-searched": "unknown" };
+const NO_OBJECT = "(no object known)";
+const filter = { words: [], states: new Set(), clusters: new Set() };
+const byId = (id) => document.getElementById(id);
+const keyOf = (...parts) => JSON.stringify(parts);
+const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const isWorkload = (target) => !["Secret", "SecretProviderClass", "Cluster"].includes(target.kind);
+const compare = (a, b) => (a < b ? -1 : a > b ? 1 : 0);
+
+// Control and direction characters are spelt out, so that they cannot hide or reorder what follows.
+const visible = (text) => text.replace(/\p{C}/gu, (each) => `\\u${each.codePointAt(0).toString(16).padStart(4, "0")}`);
+
+function el(tag, classes, ...children) {
+  const element = document.createElement(tag);
+  if (classes) element.className = classes;
+  element.append(...children.filter(Boolean).map((each) => (typeof each === "string" ? visible(each) : each)));
+  return element;
+}
+
+function grouped(items, keysOf) {
+  const groups = new Map();
+  for (const item of items) {
+    for (const key of keysOf(item)) {
+      if (!groups.has(key)) groups.set(key, []);
+      groups.get(key).push(item);
+    }
+  }
+  return groups;
+}
+
+function inSlices(parent, items, size, noun, build, from = 0) {
+  const end = from + size;
+  parent.append(...items.slice(from, end).map((item, index) => build(item, from + index)));
+  if (end >= items.length) return parent;
+  const more = el("button", "more", `${count(items.length - end, `more ${noun}`)}\u2026`);
+  more.addEventListener("click", () => {
+    more.remove();
+    inSlices(parent, items, Math.max(size, 100), noun, build, end);
+  });
+  parent.append(more);
+  return parent;
+}
+
+function age(since) {
+  const seconds = Math.max(report.generated - since, 0);
+  const [unit, size] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, each]) => seconds >= each) || ["s", 1];
+  return `${Math.floor(seconds / size)} ${unit}`;
+}
+
+function tally(targets) {
+  const groups = grouped(targets, (each) => [each.state]);
+  return STATES.filter((state) => groups.has(state)).map((state) => [state, groups.get(state).length]);
+}
+
+function bar(counts) {
+  const element = el("span", "bar");
+  element.title = counts.map(([state, number]) => `${number} ${state}`).join(", ");
+  for (const [state, number] of counts) element.appendChild(el("i", state)).style.flexGrow = number;
+  return element;
+}
+
+function toggle(button, chosen, value) {
+  button.setAttribute("aria-pressed", "false");
+  button.addEventListener("click", () => {
+    if (!chosen.delete(value)) chosen.add(value);
+    button.setAttribute("aria-pressed", String(chosen.has(value)));
+    show();
+  });
+  return button;
+}
+
+const classes = new Map(report.classes.map((each) => [keyOf(each.cluster, each.namespace, each.name), each]));
+const classOf = (target, name) => classes.get(keyOf(target.cluster, target.namespace, name));
+const targets = report.results.filter((each) => each.kind !== "Cluster");
+const byName = new Map(targets.map((each) => [keyOf(each.cluster, each.namespace, each.kind, each.name), each]));
+for (const target of targets) {
+  // A target that could not be judged has no versions, but its classes still name their objects.
+  const named = target.objects.length ? target.objects.map((use) => use.object)
+    : target.classes.flatMap((name) => classOf(target, name).objects);
+  target.labels = named.length ? [...new Set(named)] : [NO_OBJECT];
+  target.text = [target.cluster, target.namespace, target.kind, target.name, target.state, target.reason,
+    ...target.classes, ...target.secrets, ...target.labels].join(" ").toLowerCase();
+}
+
+// Lower is worse. Under one object, a target that is behind only in another is the least of the problems.
+function rank(target, object) {
+  if (target.stale_since === null) return STATES.indexOf(target.state);
+  const blamed = !object || target.objects.some((use) => use.stale && use.object === object);
+  return blamed ? Math.min(STATES.indexOf(target.state), STATES.indexOf("unknown") - 0.5) : STATES.indexOf("skipped");
+}
+
+function worstFirst(groups, objectOf) {
+  const worst = ([key, members]) => members.reduce((low, each) => Math.min(low, rank(each, objectOf(key))), Infinity);
+  return [...groups].map((group) => [...group, worst(group)]).sort((a, b) => a[2] - b[2] || compare(a[0], b[0]));
+}
+
+function versions(target, object) {
+  const uses = target.objects.filter((use) => (object ? use.object === object : use.stale));
+  return uses.slice(0, 2).map((use) => {
+    const [running, wanted] = [use.running.map((id) => id.slice(0, 8)).join("+") || "?", use.wanted.slice(0, 8)];
+    const text = running === wanted && !use.stale ? wanted : `${running} \u2192 ${wanted}`;
+    return text + (use.pinned ? " pinned" : "") + (use.stale ? `, stale for ${age(use.created)}` : "");
+  }).join("; ");
+}
+
+function node(tone, name, ...rest) {
+  return el("div", `node ${tone}`, el("p", "", el("b", "", name)), ...rest);
+}
+
+function verdictNode(target, object, explained) {
+  const workload = isWorkload(target);
+  const element = node(target.state + (workload ? " workload" : ""), target.name);
+  element.title = visible(`${target.reason}: ${target.message}`);
+  if (workload) element.firstChild.append(el("span", "muted", target.kind));
+  element.firstChild.append(el("span", "badge", target.state));
+  if (workload) element.firstChild.append(el("code", "versions", versions(target, object)));
+  if (explained) element.append(el("p", "muted", `${target.reason}: ${target.message}`));
+  return element;
+}
+
+// One namespace. `objects` holds the object nodes made so far, and `edges` collects [from, to, mounts].
+function lane(members, object, objects, edges) {
+  const { cluster, namespace } = members[0];
+  const find = (kind, name) => byName.get(keyOf(cluster, namespace, kind, name));
+  const columns = [el("div"), el("div"), el("div"), el("div")];
+  const classNodes = new Map(), secretNodes = new Map();
+  const workloads = members.filter(isWorkload).sort((a, b) => rank(a, object) - rank(b, object));
+  const wanted = (labels) => !object || object === NO_OBJECT || labels.includes(object);
+
+  function classNode(name) {
+    const summary = classOf(members[0], name), verdict = find("SecretProviderClass", name);
+    if (classNodes.has(name) || !wanted(summary.objects)) return classNodes.get(name);
+    const element = verdict ? verdictNode(verdict, object, !workloads.length) : node("plain", name);
+    element.firstChild.after(el("p", "muted", object ? `${cluster} / ${namespace}` : namespace));
+    classNodes.set(name, columns[1].appendChild(element));
+    for (const label of object ? [object] : summary.objects) {
+      if (!objects.has(label)) {
+        const [vault, short] = label.split("/");
+        objects.set(label, columns[0].appendChild(node("plain", short || label, short && el("p", "muted", vault))));
+      }
+      edges.push([objects.get(label), element]);
+    }
+    return element;
+  }
+
+  function secretNode(name) {
+    const secret = find("Secret", name);
+    if (secretNodes.has(name) || !secret || !wanted(secret.labels)) return secretNodes.get(name);
+    const repeated = workloads.some((each) => each.message === secret.message);
+    const explained = !repeated && (secret.state === "stale" ? !workloads.length : secret.state !== "current");
+    const element = columns[2].appendChild(verdictNode(secret, object, explained));
+    secretNodes.set(name, element);
+    edges.push(...secret.classes.map((each) => [classNode(each), element]));
+    return element;
+  }
+
+  inSlices(columns[3], workloads, 3, "workload", (target) => {
+    const element = verdictNode(target, object, true);
+    target.classes.forEach(classNode);
+    edges.push(...target.mounts.map((name) => [classNode(name), element, true]));
+    edges.push(...target.secrets.map((name) => [secretNode(name), element]));
+    return element;
+  });
+  // What only the workloads further down use comes with them.
+  const below = new Set(workloads.flatMap((each) => each.secrets));
+  for (const target of members.filter((each) => !isWorkload(each))) {
+    if (target.kind !== "Secret") classNode(target.name);
+    else if (!below.has(target.name) || target.state !== "current") secretNode(target.name);
+  }
+  return el("div", "lane", ...columns);
+}
+
+function draw(svg, edges) {
+  const origin = svg.getBoundingClientRect();
+  const lines = { "": [], mount: [] };
+  for (const [from, to, mounts] of edges.filter(([start, end]) => start && end)) {
+    const [a, b] = [from.getBoundingClientRect(), to.getBoundingClientRect()];
+    // A mount runs lower, so that it passes under the Secret and not through it.
+    const drop = (mounts ? 34 : 13) - origin.top, left = a.right - origin.left;
+    const turn = mounts ? b.left - origin.left - 26 : b.left - origin.left - 14;
+    lines[mounts ? "mount" : ""].push(`M${left} ${a.top + drop}H${turn}V${b.top + drop}H${b.left - origin.left}`);
+  }
+  svg.replaceChildren(...Object.entries(lines).map(([kind, parts]) => {
+    const path = document.createElementNS(svg.namespaceURI, "path");
+    path.setAttribute("class", kind);
+    path.setAttribute("d", parts.join(""));
+    return path;
+  }));
+}
+
+function picture(members, object) {
+  const svg = document.createElementNS("http://www.w3.org/2000/svg", "svg");
+  const titles = ["Vault object", "Class", "Secret", "Workload"].map((title) => el("div", "", title));
+  const element = el("div", "picture", svg, el("div", "lane titles", ...titles));
+  const lanes = worstFirst(grouped(members, (each) => [keyOf(each.cluster, each.namespace)]), () => object);
+  const shared = new Map(), edges = [];
+  inSlices(element, lanes, 4, "namespace", ([, some]) => lane(some, object, object ? shared : new Map(), edges));
+  new ResizeObserver(() => draw(svg, edges)).observe(element);
+  return element;
+}
+
+function group([name, members, worst], index, byObject) {
+  const workloads = members.filter(isWorkload);
+  const counts = tally(workloads.length ? workloads : members);
+  const places = new Set(members.map((each) => (byObject ? each.cluster : each.namespace))).size;
+  const where = `${count(workloads.length, "workload")} in ${count(places, byObject ? "cluster" : "namespace")}`;
+  const badges = tally(members).map(([state]) => [state, (counts.find(([each]) => each === state) || [])[1]])
+    .filter(([state]) => state !== "current")
+    .map(([state, number]) => el("span", `badge ${state}`, number ? `${number} ${state}` : state));
+  const summary = el("summary", "", el("b", "", name), el("span", "muted", where), ...badges, bar(counts));
+  const details = el("details", "card group", summary);
+  const fill = () => details.open && details.children.length === 1 && details.append(picture(members, byObject && name));
+  details.addEventListener("toggle", fill);
+  details.open = index === 0 || (index < 3 && worst < STATES.indexOf("skipped"));
+  fill();
+  return details;
+}
+
+function finding(each) {
+  const place = [each.cluster, each.namespace].filter(Boolean).join(" / ");
+  const summary = el("summary", "", el("span", `badge ${TONES[each.code] || "skipped"}`, each.code),
+    el("b", "", each.name), el("span", "muted", [place, each.message].filter(Boolean).join(" \u00b7 ")));
+  const body = el("div", "", el("p", "", each.cure), each.command && el("code", "", each.command));
+  inSlices(body, each.affected, 5, "target", (name) => el("p", "muted", `Affects ${name}`));
+  return el("details", "card finding", summary, body);
+}
+
+function show() {
+  const matches = (text) => filter.words.every((word) => text.includes(word));
+  const inCluster = (name) => !filter.clusters.size || filter.clusters.has(name);
+  const found = report.findings.filter((each) =>
+    matches([each.code, each.cluster, each.namespace, each.name, ...each.affected].join(" ").toLowerCase())
+    && [each.cluster, ...each.affected.map((name) => name.split("/")[0])].some(inCluster));
+  byId("findings").replaceChildren(found.length ? el("h2", "", count(found.length, "finding")) : "");
+  inSlices(byId("findings"), found, 3, "finding", finding);
+
+  const chosen = targets.filter((each) =>
+    matches(each.text) && inCluster(each.cluster) && (!filter.states.size || filter.states.has(each.state)));
+  const byObject = byId("grouping").value === "object";
+  const groups = grouped(chosen, (each) => (byObject ? each.labels : [each.cluster]));
+  const all = count(targets.filter(isWorkload).length, "workload");
+  const some = chosen.filter(isWorkload).length.toLocaleString("en");
+  byId("shown").textContent = chosen.length === targets.length ? all : `${some} of ${all}`;
+  byId("groups").replaceChildren(chosen.length ? "" : el("p", "muted", "Nothing matches."));
+  inSlices(byId("groups"), worstFirst(groups, (key) => byObject && key), 25, byObject ? "object" : "cluster",
+    (each, index) => group(each, index, byObject));
+}
+
+function headline() {
+  if (report.outcome !== "failed") {
+    return HEADLINES[report.outcome] || (targets.length ? "Everything is current" : "No class matches");
+  }
+  const parts = ["failed", "blocked"].filter((state) => report.counts[state])
+    .map((state) => `${count(report.counts[state], "target")} ${state}`);
+  const unread = (reasons) => report.results.some((each) => each.state === "unknown" && reasons.includes(each.reason));
+  if (unread(["cluster-error", "cluster-unreachable"])) parts.push("a cluster could not be read");
+  if (unread(["vault-error"])) parts.push("a vault could not be read");
+  return `Needs attention: ${parts.join(", ")}`;
+}
+
+function start() {
+  const when = new Date(report.generated * 1000).toISOString().slice(0, 19).replace("T", " ");
+  byId("when").textContent = `Key Vault Reconciler \u00b7 status at ${when} UTC`;
+  byId("headline").textContent = headline();
+  for (const cluster of report.clusters) {
+    const counts = Object.entries(cluster.counts);
+    const [state, number] = counts.find(([each]) => each !== "current") || ["current", cluster.counts.current || 0];
+    const note = `wave ${cluster.wave}${cluster.observes ? ", observed" : ""} \u00b7 ${number} ${state}`;
+    const card = el("button", "card", el("b", "", cluster.name), bar(counts), el("span", "muted", note));
+    byId("clusters").append(toggle(card, filter.clusters, cluster.name));
+  }
+  for (const each of report.results.filter((result) => result.kind === "Cluster")) {
+    const badge = el("span", `badge ${each.state}`, `${each.name}: ${each.state}`);
+    byId("clusters").append(el("p", "muted", badge, each.message));
+  }
+  for (const [state, number] of tally(targets)) {
+    const chip = el("button", `badge ${state}`, `${number.toLocaleString("en")} ${state}`);
+    byId("states").append(toggle(chip, filter.states, state));
+  }
+  byId("search").addEventListener("input", (event) => {
+    filter.words = event.target.value.toLowerCase().split(/\s+/).filter(Boolean);
+    show();
+  });
+  byId("grouping").addEventListener("change", show);
+  show();
+}
+
+start();

@@ -1,0 +1,42 @@
+"""What rotating one object would do, across the fleet."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from reconciler.domain.errors import InputError, ServiceError
+from reconciler.domain.scope import Options, Request, Scope, Trigger
+from reconciler.domain.status import Explanation, Forecast
+from reconciler.planning.forecast import explanation, forecast, unforeseen
+from reconciler.runs.fleet import Fleet, Member
+from reconciler.runs.looking import gather_until, situations, too_slow
+from reconciler.runs.observation import observe
+from reconciler.runs.passes import cluster_result, unread_verdict
+
+
+def explain(fleet: Fleet, members: Sequence[Member], scope: Scope, limit: float) -> Explanation:
+    label = f"{scope.vault}/{scope.object}"
+    request = Request(Trigger.MANUAL, (scope,), time.time(), Options(dry_run=True))
+    answers = gather_until([partial(_look, fleet, each, request, label) for each in members], request.started + limit)
+    parts = [
+        [unforeseen(too_slow(member, limit), member.config.wave)] if answer is None else answer
+        for member, answer in zip(members, answers, strict=True)
+    ]
+    return explanation(label, (each for part in parts for each in part))
+
+
+def _look(fleet: Fleet, member: Member, request: Request, label: str) -> list[Forecast]:
+    try:
+        cluster = fleet.cluster(member)
+        seen = observe(cluster, fleet.config, [request])
+    except (ServiceError, InputError) as error:
+        return [unforeseen(cluster_result(member, unread_verdict(error)), member.config.wave)]
+    if seen is None:
+        return []
+    return [
+        each
+        for situation in situations(fleet, member, cluster, seen, request)
+        for each in forecast(
+            situation, seen.graphs[situation.snapshot.namespace], label, member.config.wave, member.observes
+        )
+    ]
