@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import rotation, setup
+from reconciler.cli import inspection, rotation, setup
 from reconciler.cli.lint import lint
 
 # Tracebacks stay plain: Rich's can show local variables, and those hold secret values.
@@ -31,9 +31,10 @@ def start(
     logging.getLogger("azure").setLevel(logging.ERROR)
 
 
-for command in (rotation.resync, rotation.event, rotation.override, lint):
+for command in (rotation.resync, rotation.event, rotation.override, inspection.status, inspection.explain, lint):
     app.command()(command)
-app.command()(setup.manifests)
+for set_up in (setup.init, setup.doctor, setup.manifests):
+    app.command()(set_up)
 
 
 def main() -> None:
