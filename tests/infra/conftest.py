@@ -1,0 +1,22 @@
+import json
+
+import pytest
+
+from reconciler.domain import names
+from sandbox import manifests
+
+
+@pytest.fixture
+def web(vault, cluster, namespace, node, monkeypatch: pytest.MonkeyPatch) -> None:
+    """The Deployment `web`, whose PASSWORD is the secret `db`, and a configuration for it in the environment."""
+    vault.set_secret("db", "first")
+    namespace.deploy(
+        manifests.provider_class("app", vault.name, ["db"], {"app": {"password": "db"}}),
+        manifests.deployment("web", mounts="app", env={"PASSWORD": "app/password"}),
+    )
+    config = {
+        "settle": 0,
+        "vaults": [{"name": vault.name, "url": vault.url, "grants": [{"cluster": "*", "namespace": namespace.name}]}],
+        "clusters": [{"name": cluster.name, "kubeconfig": str(cluster.kubeconfig()), "namespaces": [namespace.name]}],
+    }
+    monkeypatch.setenv(names.CONFIG_SETTING, json.dumps(config))

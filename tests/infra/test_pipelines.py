@@ -1,0 +1,49 @@
+import os
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+import yaml
+
+from reconciler.cli.main import app
+from reconciler.domain import names
+from tests.infra.compiler import ROOT, Json
+
+EXAMPLES = sorted((ROOT / "examples" / "pipelines").glob("*.yml"))
+
+
+def steps(path: Path) -> list[Json]:
+    pipeline = yaml.safe_load(path.read_text())
+    return pipeline.get("steps") or [step for job in pipeline["jobs"].values() for step in job["steps"]]
+
+
+def script(step: Json) -> str:
+    return step.get("run") or step.get("bash") or step.get("inputs", {}).get("inlineScript", "")
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_a_pipeline_resyncs_on_both_sides_of_helm_and_only_those_steps_see_the_key(path):
+    order = [
+        (found[0], names.KEY_SETTING in step.get("env", {}))
+        for step in steps(path)
+        if (found := re.search("kv-reconciler resync|helm upgrade", script(step)))
+    ]
+    assert order == [("kv-reconciler resync", True), ("helm upgrade", False), ("kv-reconciler resync", True)]
+
+
+@pytest.mark.parametrize("path", [*EXAMPLES, ROOT / "docs" / "deployment.md"], ids=lambda path: path.stem)
+def test_each_command_and_option_shown_exists(path):
+    commands = typer.main.get_command(app).commands
+    shown = re.findall(r"(?:^|`|run: |bash: )kv-reconciler ([^`|\n]+)", path.read_text(), re.MULTILINE)
+    assert shown
+    for name, *words in map(shlex.split, shown):
+        assert name in commands
+        options = {option for parameter in commands[name].params for option in parameter.opts}
+        assert {word for word in words if word.startswith("--")} <= options
+
+
+def test_the_workflow_runs_the_projects_own_check():
+    assert script(steps(ROOT / ".github" / "workflows" / "ci.yml")[-1]) == ".ci/run"
+    assert os.access(ROOT / ".ci" / "run", os.X_OK)
