@@ -1,4 +1,4 @@
-"""`init`, on real clusters. Other tests share them, so each test here names its namespace."""
+"""`init`, on real clusters. Other tests share them, so most tests here name their namespace."""
 
 import os
 
@@ -139,3 +139,12 @@ def test_it_writes_nothing_when_it_cannot_make_a_working_file(init, cluster, kub
     ]:
         assert (ran.status, words in ran.stderr) == (status, True), ran
     assert list(tmp_path.iterdir()) == []
+
+
+def test_without_a_namespace_it_enrols_the_whole_cluster(reconciler, namespace, vault, login):
+    namespace.apply(app_class(vault))
+
+    config = load_config(reconciler.run("init", "--kubeconfig", str(login), "--file", "-").stdout)
+
+    assert config.vault(vault.name) is not None
+    assert [(each.kubeconfig, each.namespaces) for each in config.clusters] == [(str(login), None)]
