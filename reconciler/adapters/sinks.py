@@ -89,7 +89,8 @@ def _publish(endpoint: str, message: Notification, credential: "TokenCredential"
         "KeyVaultReconciler." + message.events[0].title().replace("-", ""),
         id=message.id,
         subject=f"runs/{message.run}",
-        data=msgspec.to_builtins(message),
+        # Through JSON, since the SDK would send a tuple as its repr.
+        data=msgspec.json.decode(msgspec.json.encode(message)),
         datacontenttype="application/json",
     )
     with translated("Publishing to the Event Grid topic"), EventGridPublisherClient(endpoint, credential) as client:
