@@ -1,6 +1,7 @@
 """One API server, through the official client's connection and login, with raw JSON: its models are too slow."""
 
 import logging
+import re
 import tempfile
 import threading
 import time
@@ -33,6 +34,7 @@ _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=
 _TIMEOUT = (5, 20)
 _PAGE = 500
 _CLOCK_TOLERANCE = 2
+_BUILT_IN_REFUSAL = re.compile(r'(?i)secrets?( "[^"]+")? is (forbidden: (User |exceeded quota)|invalid: .*immutable)')
 
 logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
 
@@ -224,9 +226,7 @@ class Kube:
         except msgspec.DecodeError:
             details = _Status()
         # An admission webhook's answer to a Secret may quote the Secret.
-        quotable = (
-            not secret or "cannot patch resource" in details.message or "cannot create resource" in details.message
-        )
+        quotable = not secret or _BUILT_IN_REFUSAL.match(details.message)
         cause = details.message[:500].rstrip(". ") if quotable else details.reason
         message = f"Cluster {self.name} answered {call} with {status}{f': {cause}' if cause else ''}."
         if status == 409:

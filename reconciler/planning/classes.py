@@ -64,6 +64,11 @@ def objects_needed(config: Config, graph: Graph, secrets: Mapping[str, object]) 
     )
 
 
+def keeper(config: Config, graph: Graph, secret: str) -> str:
+    """Of the classes that declare a Secret, the one that judges it and keeps its record."""
+    return min(graph.writers[secret], key=lambda writer: config.vault(writer.vault) is None).name
+
+
 def judge_classes(situation: Situation, graph: Graph) -> Classes:
     states = {name: _class_state(situation, graph, provider) for name, provider in graph.classes.items()}
     return Classes(states, {secret.spec.name: secret for state in states.values() for secret in state.secrets})
@@ -93,8 +98,7 @@ def _class_state(situation: Situation, graph: Graph, provider: ProviderClass) ->
     files = file_states(provider, situation.histories, ledger.files, content, situation.now)
     if isinstance(files, Verdict):
         return ClassState(provider, ledger, files)
-    # Where classes agree on a Secret, the first keeps its record.
-    specs = {spec.name: spec for spec in provider.secrets if graph.writers[spec.name][0].name == provider.name}
+    specs = {spec.name: spec for spec in provider.secrets if keeper(rules.config, graph, spec.name) == provider.name}
     secrets = tuple(
         secret_state(situation, graph, provider, spec, files, ledger.secrets.get(name)) for name, spec in specs.items()
     )

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from reconciler.domain.results import Reason, State, Verdict, worst
 from reconciler.domain.vault import ObjectRef
 from reconciler.planning import files, targets, verdicts
-from reconciler.planning.classes import ClassState, judge_classes
+from reconciler.planning.classes import ClassState, judge_classes, keeper
 from reconciler.planning.holds import hold
 from reconciler.planning.situation import Plan, Restart, Situation
 from reconciler.planning.sourcing import PROBING
@@ -24,7 +24,8 @@ def plan(situation: Situation, usage: Graph | None = None) -> Plan:
     usage = usage or graph(situation.snapshot, situation.selected)
     classes = judge_classes(situation, usage)
     selected = situation.selected & usage.classes.keys()
-    selected |= {usage.writers[spec.name][0].name for name in selected for spec in usage.classes[name].secrets}
+    declared = {spec.name for name in selected for spec in usage.classes[name].secrets}
+    selected |= {keeper(situation.rules.config, usage, secret) for secret in declared}
     users = [
         standing(situation, consumer, classes, selected)
         for consumer in usage.consumers

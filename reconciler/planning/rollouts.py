@@ -25,6 +25,16 @@ def healthy(workload: Workload) -> bool:
     return not any(pod.crash_looping for pod in live) and (ready or not workload.desired)
 
 
+def broken_before(workload: Workload, version_created: float, deadline: float, now: float) -> bool:
+    """A pod that started after the version was made may be failing because of it, so it does not count."""
+    live = [pod for pod in workload.pods if pod.deleted is None]
+    return not any(pod.ready_since is not None for pod in live) or any(
+        pod.created < version_created
+        and (pod.crash_looping or (pod.ready_since is None and now - pod.created > deadline))
+        for pod in live
+    )
+
+
 def last_activity(workload: Workload) -> float:
     return max((max(pod.created, pod.ready_since or 0) for pod in workload.pods), default=0)
 

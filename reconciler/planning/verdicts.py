@@ -122,6 +122,8 @@ def restart(situation: Situation, user: Standing) -> Restart:
     for each in user.holdings:
         if each.freshness is not Freshness.FRESH:
             versions[each.file.wanted.ref.label] = each.file.wanted.head.id
+    newest = max(each.file.wanted.head.created for each in user.causes)
+    broken = rollouts.broken_before(workload, newest, situation.rules.config.rollouts.deadline, situation.now)
     record = RestartRecord(
         FORMAT,
         user.goal,
@@ -131,7 +133,7 @@ def restart(situation: Situation, user: Standing) -> Restart:
         {each.spec.name: each.last_change for each in user.secrets},
         versions,
         # What our own last restart broke was not broken beforehand.
-        rollouts.healthy(workload) or bool(old and old.was_healthy and user.rollout),
+        not broken or bool(old and old.was_healthy and user.rollout),
         workload.desired,
     )
     return Restart(workload, record, vaults_called(user), user.causes[0].state.name)

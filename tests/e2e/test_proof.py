@@ -8,7 +8,7 @@ import pytest
 
 from sandbox import manifests
 from sandbox.waiting import wait_for
-from tests.e2e.harness import app_class, long_ago, next_second, rollouts, watching, web
+from tests.e2e.harness import app_class, long_ago, rollouts, watching, web
 
 USES = {"mounts": "app", "env": {"PW": "s/pw"}}
 REVISION = "kv-reconciler/revision"

@@ -343,6 +343,25 @@ def test_two_classes_may_write_one_secret_only_if_they_agree(reconciler, vault, 
     assert (namespace.secret("s"), rollouts(namespace)) == ({"pw": b"two"}, 1)
 
 
+def test_a_rival_class_of_an_unlisted_vault_is_a_conflict_too(reconciler, vault, namespace):
+    deploy_usual(vault, namespace)
+    namespace.apply(manifests.provider_class("a-rival", "kv-unlisted", ["db"], {"s": {"pw": "db"}}))
+
+    ran = reconciler.rotate()
+
+    assert (ran.verdict("Deployment/web"), rollouts(namespace)) == (("blocked", "secret-conflict"), 0), ran
+
+
+def test_an_immutable_secret_is_reported_and_its_readers_stay(reconciler, vault, namespace):
+    deploy_usual(vault, namespace)
+    namespace.patch("Secret", "s", {"immutable": True})
+
+    ran = reconciler.rotate()
+
+    assert (ran.status, ran.verdict("Deployment/web"), rollouts(namespace)) == (1, ("blocked", "cluster-error"), 0)
+    assert "immutable" in ran.result("Secret/s")["message"]
+
+
 def test_with_no_grant_and_no_probe_the_secret_is_blocked_and_its_readers_stay(reconciler, vault, namespace):
     deploy_usual(vault, namespace)
     reconciler.config["vaults"][0]["grants"] = [{"cluster": "*", "namespace": namespace.name, "objects": ["api-*"]}]

@@ -50,7 +50,7 @@ def test_a_failed_rollout_halts_the_version_whatever_the_scope_and_a_new_one_lif
 
     assert either.rotate("db", "good").outcome == "done"
     assert (nodes[1].values("web", "PW"), rollouts(prod)) == ({"good"}, 1)
-    assert not any(each.holds("bad") for each in nodes[1].starts())
+    assert not any(each.holds("bad") for each in nodes[1].starts("web"))
 
 
 def test_a_wave_that_never_becomes_ready_halts_too(reconciler, prod, nodes):
@@ -164,7 +164,7 @@ def test_through_the_function_no_timer_or_wiped_table_slips_a_halted_version_thr
     host = make_host(probing.settings)
     nodes[0].crash_on("bad")
     version = vault.set_secret("db", "bad")
-    host.deliver(vault.event("db"))
+    assert host.deliver(vault.event("db")) == 202
     wait_for(lambda: '"outcome": "halted"' in host.logs(), 90)
 
     host.wait_idle()
@@ -180,3 +180,15 @@ def test_through_the_function_no_timer_or_wiped_table_slips_a_halted_version_thr
     assert host.request("POST", "/api/override", key=host.master_key, json=body).status_code == 202
     wait_for(lambda: nodes[1].values("web", "PW") == {"bad"}, 90)
     assert "halt.overridden" in host.logs()
+
+
+def test_a_pod_that_took_the_bad_version_by_itself_does_not_excuse_the_rollout(reconciler, vault, staging, prod, nodes):
+    nodes[0].crash_on("bad")
+    vault.set_secret("db", "bad")
+    staging.apply(web(3))
+    wait_for(lambda: "CrashLoopBackOff" in staging.waiting_reasons())
+
+    ran = reconciler.event(vault.event("db"))
+
+    assert (ran.verdict("Deployment/web", "alpha"), ran.outcome) == (("failed", "crash-loop"), "halted"), ran
+    assert untouched(prod)
