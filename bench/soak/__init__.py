@@ -1,0 +1,1 @@
+"""Seeded changes and faults against three clusters, judged by what the nodes and proxies recorded."""

@@ -1,0 +1,100 @@
+"""The judge of freshness: lets the timers settle the estate, then holds the nodes' records against the report."""
+
+import math
+import re
+import time
+from collections.abc import Iterator, Mapping
+
+from bench.soak.estate import Estate
+from bench.soak.sites import SECRET, Site
+from bench.soak.violation import Violation
+from sandbox.waiting import wait_for
+from sandbox.wire import Json
+
+SETTLES_WITHIN = 180
+_SWEEP_STARTED = re.compile(r'"run\.started".*?"([0-9]{13}-[0-9a-f]{12})".*"sweep"')
+_FRESH = ("current", "verified")
+_AT_REST = (*_FRESH, "unknown")
+
+Results = Mapping[tuple[str, str], Json]
+
+
+class Freshness:
+    def __init__(self, estate: Estate) -> None:
+        self._estate = estate
+        self.unknown_and_fresh = self.unknown_and_stale = self.containers = 0
+
+    def judge(self) -> Iterator[Violation]:
+        """Only timers run here: a manual resync would hide work that they had lost."""
+        deadline = time.time() + SETTLES_WITHIN
+        while True:
+            began, report = time.time(), self._sweep(deadline)
+            results = _by_target(report)
+            # A report says nothing of a container that started after it was made.
+            newcomers = any(run.started_at > began for site in self._estate.sites for run in site.stale())
+            unsettled = [each for each in report["results"] if each["state"] not in _AT_REST]
+            if not (unsettled or newcomers) or time.time() > deadline:
+                break
+        sites = {site.title: site for site in self._estate.sites}
+        for each in unsettled:
+            message = f"{each['kind']} {each['name']} is still {each['state']} ({each['reason']}): {each['message']}"
+            yield Violation("settling", message, sites.get(f"{each['cluster']}/{each['namespace']}"))
+        doubtful = []
+        for site in self._estate.sites:
+            yield from stale_though_not_unknown(site, results)
+            stale = {run.workload for run in site.stale()}
+            unknown = {each.name for each in site.shapes if _state(results, site, each.name) == "unknown"}
+            self.containers += len(site.node.live())
+            self.unknown_and_fresh += len(unknown - stale)
+            self.unknown_and_stale += len(unknown & stale)
+            if unknown & stale:
+                print(f"  stale and reported unknown: {site.title} {', '.join(sorted(unknown & stale))}")
+                doubtful.append(site)
+        yield from self._force(doubtful)
+
+    def _sweep(self, deadline: float) -> Json:
+        host = self._estate.host
+        wait_for(lambda: host.fire("sweep"))
+        return self._report(f"/api/runs/{max(_SWEEP_STARTED.findall(host.logs()))}", deadline)
+
+    def _report(self, path: str, deadline: float) -> Json:
+        while True:
+            response = self._estate.call("GET", path)
+            response.raise_for_status()
+            report: Json = response.json()
+            if report["finished"] or time.time() > deadline:
+                return report
+            time.sleep(1)
+
+    def _force(self, sites: list[Site]) -> Iterator[Violation]:
+        began, runs = time.time(), {}
+        for site in sites:
+            self._estate.journal.note("forced resync", site=site.title)
+            site.forced.append((began, math.inf))
+            body = {"cluster": site.cluster, "namespace": site.namespace.name, "force": True}
+            runs[site] = self._estate.call("POST", "/api/resync", json=body).headers["Location"]
+        for site, location in runs.items():
+            report = self._report(location, began + SETTLES_WITHIN)
+            site.forced[-1] = (began, report["finished"] or time.time())
+            for run, lacks in site.stale().items():
+                yield Violation("stale", f"{run.pod} lacks {lacks} after a forced resync", site)
+
+
+def stale_though_not_unknown(site: Site, results: Results) -> Iterator[Violation]:
+    for run, lacks in site.stale().items():
+        if (state := _state(results, site, run.workload)) != "unknown":
+            yield Violation("stale", f"{run.pod} lacks {lacks}, and is reported {state}", site)
+    for shape in site.shapes:
+        if not site.node.live(shape.name):
+            yield Violation("stale", f"{shape.name} has no running container", site)
+    data, state = site.namespace.secret(SECRET) or {}, _state(results, site, SECRET)
+    if wrong := [key for key, value in site.timeline[-1].keys.items() if data.get(key) != value]:
+        yield Violation("stale", f"Secret {SECRET} is wrong in {wrong}, and is reported {state}", site)
+
+
+def _by_target(report: Json) -> Results:
+    return {(f"{each['cluster']}/{each['namespace']}", each["name"]): each for each in report["results"]}
+
+
+def _state(results: Results, site: Site, name: str) -> str:
+    return str(results.get((site.title, name), {}).get("state", "nowhere"))

@@ -1,0 +1,57 @@
+"""The judge of restarts: each needs a cause that the node's records show."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from bench.soak.estate import Estate
+from bench.soak.history import clock
+from bench.soak.recording import Restart
+from bench.soak.sites import Site
+from bench.soak.violation import Violation
+
+
+class Restarts:
+    def __init__(self, estate: Estate) -> None:
+        self._estate = estate
+        self._judged: set[Restart] = set()
+        self.causes: Counter[str] = Counter()
+
+    def judge(self) -> Iterator[Violation]:
+        """Reads what is new since the last call."""
+        for site in self._estate.sites:
+            previous: dict[str, float] = {}
+            for restart in self._estate.proxies[site.cluster].restarts[:]:
+                if restart.namespace != site.namespace.name:
+                    continue
+                if restart not in self._judged:
+                    self._judged.add(restart)
+                    cause = _cause(site, restart, previous.get(restart.workload, 0))
+                    self.causes[cause or "none"] += 1
+                    if not cause:
+                        yield Violation("restart", f"{restart.workload} had no cause at {clock(restart.time)}", site)
+                previous[restart.workload] = restart.time
+
+
+def _cause(site: Site, restart: Restart, previous: float) -> str | None:
+    shape, now = site.shape(restart.workload), restart.time
+    live = [run for run in site.node.starts(shape.name) if run.started_at <= now <= (run.ended_at or now)]
+    for run in live:
+        for wanted in site.wanted_between(run.started_at, now):
+            if any(wanted.lacking(shape, run.env, run.files_at_start)):
+                return "stale"
+    if any(start <= now <= end for start, end in site.forced):
+        return "forced"
+    # No cluster shows what a container read, so one that started around a revert has to go.
+    for write in site.node.secret_writes:
+        if write.secret in shape.secrets and previous < write.time <= now:
+            wanted = site.wanted_between(write.time, write.time)[-1].of_secret(write.secret)
+            if any(value not in write.data.get(key, b"") for key, value in wanted.items()):
+                return "reverted by the driver"
+    # Without a grant, values reach the reconciler only on their way to a Secret.
+    oldest = min((run.started_at for run in live), default=now)
+    for at, file in site.same_values if shape.mounts and not site.granted else ():
+        if oldest < at <= now and any(
+            each.files.get(file) not in each.keys.values() for each in site.wanted_between(at, now)
+        ):
+            return "same value that cannot be compared"
+    return None
