@@ -26,6 +26,7 @@ MESSAGE_FORMAT = 1
 # No invocation takes this long to hand a run over.
 _ABANDONED_AFTER = 300
 _ADOPTED_WITHIN = 24 * 3600
+_BUSY_PAUSE = 3
 
 
 class Wake(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -51,6 +52,7 @@ class Service:
     def __init__(self, fleet: Fleet, queues: Queues) -> None:
         self.fleet, self.queues = fleet, queues
         self.records = Records(fleet.table)
+        self._retry_at: dict[str, float] = {}
 
     def submit(self, request: Request, cluster: str = "") -> Run:
         """Returns once the run is stored, and every cluster has its message."""
@@ -100,6 +102,13 @@ class Service:
 
     def wake(self, cluster: str, run_id: str, at: float = 0, tries: int = 0) -> None:
         self.queues.send(names.WORK_QUEUE, Wake(MESSAGE_FORMAT, cluster, run_id, at, tries), at - time.time())
+
+    def wake_when_free(self, cluster: str, run_id: str, tries: int) -> None:
+        """A turn serves the whole inbox, so one message that is still to come does for any number of runs."""
+        if tries or self._retry_at.get(cluster, 0) <= time.time():
+            at = time.time() + _BUSY_PAUSE
+            self.wake(cluster, run_id, at, tries)
+            self._retry_at[cluster] = at
 
     def spread(self, run_id: str) -> None:
         """Gives a run the clusters of a resource group that could not be searched when it started."""

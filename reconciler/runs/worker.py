@@ -27,7 +27,6 @@ from reconciler.runs.records import HEAL_KEY, RUN_ID, cluster_key
 from reconciler.runs.service import MESSAGE_FORMAT, Service, Wake
 
 _WORTH_A_SLEEP = 1.5
-_BUSY_PAUSE = 3
 # About a quarter of an hour of backing off, before the host's own retries and its poison queue take over.
 _STORAGE_TRIES = 25
 _LONGEST_DELAY = 6 * 24 * 3600
@@ -74,7 +73,7 @@ def work(service: Service, body: bytes, *, redelivered: bool) -> None:
     try:
         if not _take_turn(service, wake.cluster, resumed=tries > 0):
             # The holder looks into the inbox again when it is done. This is for the case that it has died.
-            again(time.time() + _BUSY_PAUSE, tries)
+            service.wake_when_free(wake.cluster, wake.run, tries)
     except TemporaryError as error:
         # The host would retry at a fixed pace, and call the message poison within a minute.
         if tries >= _STORAGE_TRIES:
