@@ -46,6 +46,12 @@ GROUPS = (
     Group("azurite", ("node", "azurite"), ("nodejs 22.*",), npm=("azurite@3.35.0",)),
     Group("bicep", ("bicep",), ("bicep 0.29.47.*", "dotnet-runtime 8.*")),
     Group("python", ("python3.13",), ("python 3.13.*", "pip")),
+    # The Firefox package does not declare the desktop libraries that it loads even when headless.
+    Group(
+        "browser",
+        ("firefox", "geckodriver"),
+        ("firefox 157.*", "geckodriver 0.37.*", "gtk3", "alsa-lib", "dbus", "xorg-libxtst", "fonts-conda-forge"),
+    ),
 )
 
 
@@ -75,6 +81,8 @@ def tool_env(name: str) -> dict[str, str]:
             "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
             "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
         }
+    if group.name == "browser":
+        environment |= {"LD_LIBRARY_PATH": str(prefix / "lib"), "FONTCONFIG_PATH": str(prefix / "etc" / "fonts")}
     return environment
 
 
