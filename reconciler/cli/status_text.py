@@ -84,13 +84,16 @@ def _place(target: Target | Forecast) -> tuple[str, str, str]:
 
 
 def _versions(target: Target) -> str:
-    return _some([_version(use) for use in [use for use in target.objects if use.stale] or target.objects])
+    uses = [use for use in target.objects if use.stale] or target.objects
+    return _some([_version(use, target.state) for use in uses])
 
 
-def _version(use: ObjectUse) -> str:
+def _version(use: ObjectUse, state: State) -> str:
     running = "+".join(each[:_SHORT_ID] for each in use.running) or "?"
     wanted = use.wanted[:_SHORT_ID]
-    return f"{use.object} {wanted if running == wanted and not use.stale else f'{running} -> {wanted}'}"
+    # A workload without pods runs no version, and that is no doubt.
+    plain = not use.stale and (running == wanted or (not use.running and state is State.CURRENT))
+    return f"{use.object} {wanted}" if plain else f"{use.object} {running} -> {wanted}"
 
 
 def _why(target: Target) -> str:

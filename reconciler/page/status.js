@@ -12,6 +12,7 @@ const HEADLINES = {
 };
 const TONES = { "deleted": "failed", "disabled": "failed", "expired": "failed", "stuck-pod": "failed",
   "near-expiry": "stale", "two-writers": "stale", "pin-behind": "stale", "not-searched": "unknown" };
+const GUTTER = 56;  // The gap between the columns of a lane.
 const NO_OBJECT = "(no object known)";
 const filter = { words: [], states: new Set(), clusters: new Set() };
 const byId = (id) => document.getElementById(id);
@@ -111,7 +112,8 @@ function versions(target, object) {
   const uses = target.objects.filter((use) => (object ? use.object === object : use.stale));
   return uses.slice(0, 2).map((use) => {
     const [running, wanted] = [use.running.map((id) => id.slice(0, 8)).join("+") || "?", use.wanted.slice(0, 8)];
-    const text = running === wanted && !use.stale ? wanted : `${running} \u2192 ${wanted}`;
+    const plain = !use.stale && (running === wanted || (running === "?" && target.state === "current"));
+    const text = plain ? wanted : `${running} \u2192 ${wanted}`;
     return text + (use.pinned ? " pinned" : "") + (use.stale ? `, stale for ${age(use.created)}` : "");
   }).join("; ");
 }
@@ -189,9 +191,11 @@ function draw(svg, edges) {
   for (const [from, to, mounts] of edges.filter(([start, end]) => start && end)) {
     const [a, b] = [from.getBoundingClientRect(), to.getBoundingClientRect()];
     // A mount runs lower, so that it passes under the Secret and not through it.
-    const drop = (mounts ? 34 : 13) - origin.top, left = a.right - origin.left;
-    const turn = mounts ? b.left - origin.left - 26 : b.left - origin.left - 14;
-    lines[mounts ? "mount" : ""].push(`M${left} ${a.top + drop}H${turn}V${b.top + drop}H${b.left - origin.left}`);
+    const drop = (mounts ? 34 : 13) - origin.top;
+    const [x, y, endX, endY] = [a.right - origin.left, a.top + drop, b.left - origin.left, b.top + drop];
+    // Curves, as lines that shared a trunk would not show which start belongs to which end.
+    const bend = endX - GUTTER / 2;
+    lines[mounts ? "mount" : ""].push(`M${x} ${y}H${endX - GUTTER}C${bend} ${y} ${bend} ${endY} ${endX} ${endY}`);
   }
   svg.replaceChildren(...Object.entries(lines).map(([kind, parts]) => {
     const path = document.createElementNS(svg.namespaceURI, "path");

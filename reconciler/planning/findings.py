@@ -38,7 +38,7 @@ def in_use(results: Iterable[Result], graphs: Mapping[str, Graph], histories: Hi
             continue
         usage = graphs[result.namespace]
         affected = () if result.kind is Kind.CLASS else ("/".join(result.target),)
-        for name in result.classes:
+        for name in usage.classes.keys() & result.classes:
             found += [
                 replace(each, affected=affected) for each in _of_objects(result, usage.classes[name], histories, now)
             ]

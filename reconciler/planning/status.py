@@ -36,8 +36,13 @@ def targets(results: Iterable[Result], graphs: Mapping[str, Graph]) -> Iterator[
 
 
 def class_summaries(cluster: str, results: Iterable[Result], graphs: Mapping[str, Graph]) -> Iterator[ClassSummary]:
+    # A Secret names all its writers, and a narrow scope can leave one of them out of `classes`.
+    known = {
+        namespace: {each.name: each for some in usage.writers.values() for each in some} | dict(usage.classes)
+        for namespace, usage in graphs.items()
+    }
     for namespace, name in sorted({(each.namespace, name) for each in results for name in each.classes}):
-        provider = graphs[namespace].classes[name]
+        provider = known[namespace][name]
         objects, secrets = {ref.label for ref in provider.refs}, {spec.name for spec in provider.secrets}
         yield ClassSummary(cluster, namespace, name, tuple(sorted(objects)), tuple(sorted(secrets)))
 

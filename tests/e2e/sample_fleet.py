@@ -1,0 +1,77 @@
+"""A made-up status of 2,000 workloads. `python -m tests.e2e.sample_fleet docs/status.png` takes its screenshot."""
+
+import hashlib
+import sys
+import tempfile
+from pathlib import Path
+
+from reconciler import page
+from reconciler.domain.cluster import Kind
+from reconciler.domain.findings import Code, Finding
+from reconciler.domain.results import ObjectUse, Reason, State, worst_first
+from reconciler.domain.status import ClassSummary, ClusterSummary, Status, Target
+from reconciler.planning.status import counts, outcome
+from sandbox.browser import Browser
+
+NOW = 1_800_000_000
+CLUSTERS = {"dev": 0, "staging": 1, "prod-eus": 2, "prod-sea": 2, "prod-weu": 2}
+TEAMS = ["payments", "checkout", "search", *(f"team-{number:02}" for number in range(197))]
+_FRESH = State.CURRENT, Reason.UP_TO_DATE, "Every live pod holds the current values."
+_PENDING = State.PENDING, Reason.OUTSIDE_WINDOW, "The maintenance window opens at 2027-01-15 22:00:00 UTC."
+_PROBLEMS = {
+    ("prod-eus", "payments", "api"): (State.FAILED, Reason.CRASH_LOOP, "Pod api-7d9f-x2k4q has been crashing."),
+    ("prod-weu", "payments", "api"): _PENDING,
+    ("prod-weu", "payments", "worker"): _PENDING,
+    ("prod-weu", "payments", "db"): _PENDING,
+    ("prod-sea", "checkout", "worker"): (State.SKIPPED, Reason.OPTED_OUT, "It holds an old value and has opted out."),
+    ("dev", "search", "api"): (State.STALE, Reason.RESTART_NEEDED, "It lacks the current version."),
+}
+
+
+def _targets(cluster, team):
+    label = f"kv-{team}/db-password"
+    old, new = (hashlib.sha256(f"{age}{label}".encode()).hexdigest()[:32] for age in ("old", "new"))
+    for kind, name in ((Kind.SECRET, "db"), (Kind.DEPLOYMENT, "api"), (Kind.DEPLOYMENT, "worker")):
+        verdict = _PROBLEMS.get((cluster, team, name), _FRESH)
+        stale, since = verdict is not _FRESH, NOW - 3 * 3600
+        yield Target(
+            *(cluster, team, kind, name, *verdict),
+            classes=(f"{team}-secrets",),
+            secrets=() if kind is Kind.SECRET else ("db",),
+            objects=(ObjectUse(label, new, since, (old if stale else new,), stale),),
+            stale_since=since if stale else None,
+            mounts=(f"{team}-secrets",) if name == "api" else (),
+        )
+
+
+def sample():
+    places = [(cluster, team) for cluster in CLUSTERS for team in TEAMS]
+    results = worst_first(each for place in places for each in _targets(*place))
+    expiry = "Version 5be1a0c47d2e4f1f9a3c6d8e0b7f2a14 of kv-search/db-password expires at 2027-01-21 00:00:00 UTC."
+    orphan = "The driver synced it, but no class declares it any more, so it is never refreshed."
+    return Status(
+        outcome=outcome(results),
+        generated=NOW,
+        counts=counts(results),
+        clusters=tuple(
+            ClusterSummary(name, wave, False, counts(each for each in results if each.cluster == name))
+            for name, wave in CLUSTERS.items()
+        ),
+        findings=(
+            Finding(Code.NEAR_EXPIRY, "", "", Kind.OBJECT, "kv-search/db-password", expiry, "Add a new version."),
+            Finding(Code.ORPHAN_SECRET, "staging", "checkout", Kind.SECRET, "old-api-key", orphan, "Delete it."),
+        ),
+        results=results,
+        classes=tuple(
+            ClassSummary(cluster, team, f"{team}-secrets", (f"kv-{team}/db-password",), ("db",))
+            for cluster, team in places
+        ),
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as directory, Browser(Path(directory)) as browser:
+        file = Path(directory) / "status.html"
+        file.write_text(page.render(sample()))
+        browser.open(file.as_uri(), 1280, 1040)
+        Path(sys.argv[1]).write_bytes(browser.screenshot())
