@@ -1,0 +1,146 @@
+"""The durable service's bookkeeping, where an end-to-end test would have to wait for days."""
+
+import json
+import time
+
+import msgspec
+import pytest
+
+from reconciler.adapters.storage import endpoint
+from reconciler.adapters.table import MemoryTable
+from reconciler.domain.cluster import Kind
+from reconciler.domain.config import parse_config
+from reconciler.domain.errors import ConflictError, TemporaryError
+from reconciler.domain.objects import ObjectKind
+from reconciler.domain.results import Reason, Result, State, Verdict
+from reconciler.domain.scope import Options, Request, Scope, Trigger
+from reconciler.domain.vault import ObjectRef
+from reconciler.planning.pacing import Patience, Progress, advance, backoff
+from reconciler.runs import worker
+from reconciler.runs.fleet import Fleet
+from reconciler.runs.lease import Held, Lock, holding
+from reconciler.runs.passes import Pass
+from reconciler.runs.records import cluster_key
+from reconciler.runs.service import Service, Wake
+
+DAY = 24 * 3600
+
+
+class RecordedQueues(list):
+    def send(self, queue, message, delay=0):
+        self.append(message)
+
+
+@pytest.fixture
+def service():
+    config = {
+        "vaults": [{"name": "kv-a", "url": "https://127.0.0.1:1"}],
+        "clusters": [{"name": "a", "kubeconfig": "-"}],
+    }
+    return Service(Fleet(parse_config(json.dumps(config)), MemoryTable()), RecordedQueues())
+
+
+def request(ago=0, trigger=Trigger.EVENT, **options):
+    return Request(trigger, (Scope(),), time.time() - ago, Options(**options))
+
+
+def result(state, reason, retry_at=None, name="web"):
+    return Result.of(Verdict(state, reason, "", retry_at), "a", "shop", Kind.DEPLOYMENT, name)
+
+
+def deliver(service):
+    worker.work(service, msgspec.json.encode(service.queues.pop(0)), redelivered=False)
+
+
+def test_a_lease_has_one_holder_and_outlives_neither_a_dead_one_nor_damage():
+    table = MemoryTable()
+    with holding(table, "k") as first, holding(table, "k") as second:
+        assert (first, second) == (Held.YES, Held.NO)
+    for left in (Lock("dead", time.time() - 1), "damaged"):
+        table.put("locks", "k", left)
+        with holding(table, "k") as held:
+            assert held is Held.INHERITED
+    assert table.rows("locks") == []
+
+
+def test_a_lease_is_had_though_the_answer_to_taking_it_was_lost():
+    class Retrying(MemoryTable):
+        def swap(self, *arguments):
+            super().swap(*arguments)
+            raise ConflictError("The SDK sent it again.")
+
+    with holding(Retrying(), "k") as held:
+        assert held is Held.YES
+
+
+def test_a_message_that_comes_early_is_sent_again(service):
+    wake = Wake(1, "a", "heal", time.time() + 9 * DAY)
+    service.queues.append(wake)
+    deliver(service)
+    assert service.queues == [wake]
+
+
+def test_a_damaged_inbox_entry_fails_its_run_and_blocks_no_other(service):
+    run = service.submit(request())
+    service.records.set_caught_up("a", True)
+    service.fleet.table.put(f"inbox-{cluster_key('a')}", run.id, "damaged")
+    deliver(service)
+    assert service.records.report(run.id).outcome == "failed"
+    assert (service.records.inbox("a"), service.records.caught_up("a")) == ({}, False)
+
+
+def test_a_cluster_that_left_the_fleet_is_not_reported_as_current(service):
+    run = service.open(request(), ["gone"])
+    service.records.keep("gone", run.id, Progress(run.request, 0, 0))
+    service.wake("gone", run.id)
+    deliver(service)
+    assert service.records.report(run.id).outcome == "partial"
+
+
+def test_a_date_that_a_sweep_will_not_wait_for_is_left_to_heal(service, monkeypatch):
+    opens = time.time() + 3600
+    pending = Pass("a", [result(State.PENDING, Reason.OUTSIDE_WINDOW, opens)])
+    monkeypatch.setattr(worker, "_look", lambda *_: pending)
+    service.records.set_caught_up("a", True)
+    run = service.submit(request(trigger=Trigger.SWEEP))
+    deliver(service)
+    assert service.records.report(run.id).finished and service.records.caught_up("a")
+
+    monkeypatch.setattr(time, "time", lambda: opens)
+    assert not service.records.caught_up("a")
+
+
+def test_retention_spares_a_run_that_still_waits(service):
+    waiting, abandoned = service.submit(request(40 * DAY)), service.open(request(40 * DAY), ["a"])
+    service.sweep()
+    assert service.records.run(waiting.id) and not service.records.run(abandoned.id)
+
+
+def test_an_abandoned_run_is_adopted_without_its_force(service):
+    abandoned, starting = (service.open(request(ago, force=True), ["a"]) for ago in (600, 1))
+    service.sweep()
+    assert service.records.waiting("a", abandoned.id).request.options == Options()
+    assert service.records.waiting("a", starting.id) is None
+
+
+def test_a_vaults_retry_after_binds_other_instances(service):
+    service.fleet.catalog.refused("kv-a", TemporaryError("Throttled.", status=429, retry_after=60))
+    other, ref = Fleet(service.fleet.config, service.fleet.table).catalog, ObjectRef("kv-a", ObjectKind.SECRET, "db")
+
+    assert 50 < other.read({ref: time.time()})[ref].retry_after <= 60
+    with pytest.raises(TemporaryError, match="Throttled"):
+        other.refresh("kv-a")
+
+
+def test_an_api_servers_retry_after_binds_the_whole_look():
+    seen = [result(State.WAITING, Reason.CLUSTER_ERROR, 130), result(State.RESTARTING, Reason.ROLLING_OUT, name="b")]
+    assert advance(Progress(request(), 100, 1000), seen, (), Patience(1000), 100, 0).due == 130
+
+
+def test_backoff_doubles_with_jitter_up_to_a_minute():
+    assert [(backoff(each, 0), backoff(each, 1)) for each in (1, 2, 3, 5000)] == [(0.5, 1), (1, 2), (2, 4), (30, 60)]
+
+
+def test_an_account_name_is_completed_for_the_configured_cloud(monkeypatch):
+    monkeypatch.setenv("AzureWebJobsStorage__accountName", "st")
+    assert endpoint("queue", "china") == "https://st.queue.core.chinacloudapi.cn"

@@ -1,0 +1,150 @@
+"""Samples of all that an installation has stored. Add to them; changing one means that an upgrade loses data."""
+
+import base64
+import json
+import zlib
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+
+from reconciler.adapters.storage import StorageTable
+from reconciler.domain.ledger import ledger_of, restart_of
+from reconciler.domain.notifications import Notification
+from reconciler.domain.vault import History
+from reconciler.planning.budget import Slot
+from reconciler.planning.news import Memory
+from reconciler.planning.pacing import Progress
+from reconciler.runs.catalog import Throttle
+from reconciler.runs.lease import Lock
+from reconciler.runs.notifier import read_errand
+from reconciler.runs.records import CaughtUp, Part, Records, Run
+from reconciler.runs.worker import read_wake
+
+RUN = "1798182491189-97558b41da76"
+ALPHA = "15070794f9a7cc24"
+REQUEST = """{"trigger":"event","started":1798182491.2,
+  "scopes":[{"vault":"kv","object":"db","namespace":"shop","class_name":"app"}],
+  "options":{"dry_run":true,"force":true,"now":true,"release":{"object":"kv/db","version":"v2","reason":"why"}},
+  "expected":[{"ref":{"vault":"kv","kind":"secret","name":"db"},"version":"v2"}],
+  "expiries":[{"object":"kv/db","version":"v1","expires":1799000000.0,"expired":false}],"distrusted":["kv"]}"""
+RESULT = """{"cluster":"alpha","namespace":"shop","kind":"Deployment","name":"web","state":"verified",
+  "reason":"restarted","message":"It was restarted.","classes":["app"],"secrets":["s"],
+  "objects":[{"object":"kv/db","wanted":"v2","created":1798182490.0,"running":["v2"],"stale":false,
+    "rolled_out":true,"pinned":false}],"retry_at":null,"changed_at":1798182492.677}"""
+ROWS = {
+    ("runs", RUN): (
+        Run,
+        f'{{"id":"{RUN}","request":{REQUEST},"clusters":["alpha"],"finished":1798182493.0,"only":"alpha"}}',
+    ),
+    (f"inbox-{ALPHA}", RUN): (
+        Progress,
+        f"""{{"request":{REQUEST},"due":1798182492.0,"deadline":1798189691.2,"results":[{RESULT}],
+          "remaining":[{{"namespace":"shop","class_name":"app"}}],"quiet":2,"errors":1}}""",
+    ),
+    (f"run-{RUN}", ALPHA): (Part, f'{{"cluster":"alpha","results":[{RESULT}]}}'),
+    ("caught-up", ALPHA): (CaughtUp, '{"cluster":"alpha","until":4102444800.0}'),
+    ("locks", ALPHA): (Lock, '{"holder":"0123456789abcdef","until":1798182506.0}'),
+    ("budget", "rollouts"): (tuple[Slot, ...], '[["alpha","shop/Deployment/web",["kv"],1798183092.0]]'),
+    ("throttled", "kv"): (Throttle, '{"until":1798182501.0,"message":"Try later.","status":429}'),
+    ("announced", ALPHA): (Memory, '{"problems":{"a":["x",1.0]},"changes":{"b":["y",2.0]},"once":{"c":["z",3.0]}}'),
+    ("outbox", RUN): (
+        Notification,
+        f"""{{"id":"{RUN}","run":"{RUN}","trigger":"event","outcome":"done","events":["finished"],"title":"Done",
+          "problems":[],"problem_count":0,"known_problems":0,"changes":[{RESULT}],"change_count":1,
+          "expiries":[{{"object":"kv/db","version":"v1","expires":1.0,"expired":true,"workloads":["web"],
+            "workload_count":1}}],"waiting_for":["beta"],"version":1}}""",
+    ),
+    ("vault-kv", "secret.db"): (
+        History,
+        """{"ref":{"vault":"kv","kind":"secret","name":"db"},"read_at":1798182492.3,"versions":[{"id":"v2",
+          "created":1798182490.0,"updated":1798182491.0,"enabled":false,"not_before":1.0,"expires":2.0}]}""",
+    ),
+}
+LEDGER = """{"v":1,"uid":"class-uid","generation":3,
+  "files":{"db":{"recipe":"kv/secret/db","version":"v2","same":["v1"],"tied":["v3"]}},
+  "secrets":{"s":{"uid":"secret-uid","checked":1798182492.669,"resource_version":"253","written":1798182492.669,
+    "contested":true,"reverts":1,"keys":{"pw":{"source":"kv/secret/db@v2","at":1798182492.654,
+      "stale_before":1798182490.0,"fresh_from":1798182493.0,
+      "wrong":[{"lack":"other-bytes","start":0.0,"end":1798182492.669,"at":1798182492.669,"certain":false},
+        {"lack":"no-key","start":1.0}],"pending":{"lack":"no-secret","start":2.0}}}}},
+  "probes":{"kv-reconciler-probe-1":{"at":1798182492.0,"reason":"probe-failed","message":"It could not mount."}},
+  "tries":{"workload-uid":["240d0275e0ecae8e",1,1798182492.677]},"released":{"kv/db":"v2"}}"""
+RESTART = """{"v":1,"goal":"240d0275e0ecae8e","attempt":1,"at":1798182492.677,"secrets":{"s":1798182492.669},
+  "versions":{"kv/db":"v2"},"was_healthy":true,"replicas":2}"""
+
+
+def assert_whole(opened, sample):
+    """A later release may add fields, but must keep each of the sample's."""
+
+    def cut(value, like):
+        if isinstance(value, dict) and isinstance(like, dict):
+            return {key: cut(value[key], like[key]) for key in like if key in value}
+        if isinstance(value, list) and isinstance(like, list) and len(value) == len(like):
+            return list(map(cut, value, like))
+        return value
+
+    assert cut(json.loads(msgspec.json.encode(opened)), json.loads(sample)) == json.loads(sample)
+
+
+@pytest.fixture
+def entities(storage):
+    with storage.tables() as service:
+        yield service.create_table("kvreconciler")
+
+
+def test_each_kind_of_row_opens_whole_and_is_found_by_its_keys(entities):
+    for (partition, key), (_, sample) in ROWS.items():
+        entities.create_entity({"PartitionKey": partition, "RowKey": key, "format": 1, "json": sample})
+    table = StorageTable(None)
+
+    for (partition, key), (shape, sample) in ROWS.items():
+        assert_whole(table.get(partition, key).read(shape), sample)
+    records = Records(table)
+    assert (records.report(RUN).outcome, list(records.inbox("alpha"))) == ("done", [RUN])
+    assert records.caught_up("alpha")
+
+
+def test_a_large_row_is_compressed_across_properties(entities):
+    shape, sample = ROWS[f"run-{RUN}", ALPHA]
+    packed = zlib.compress(sample.encode())
+    entities.create_entity(
+        {"PartitionKey": "p", "RowKey": "old", "format": 1, "zlib00": packed[:50], "zlib01": packed[50:]}
+    )
+    table = StorageTable(None)
+    large = [base64.b64encode(zlib.crc32(str(each).encode()).to_bytes(4)).decode() for each in range(40_000)]
+    table.put("p", "new", large)
+
+    assert_whole(table.get("p", "old").read(shape), sample)
+    assert table.get("p", "new").read(list[str]) == large
+    assert "zlib01" in entities.get_entity("p", "new")
+
+
+def test_a_row_that_cannot_be_read_hides_no_other(entities):
+    rows = [{"format": 2, "json": "1"}, {"format": 1}, {"format": 1, "zlib00": b"x"}, {}, {"format": 1, "json": "1"}]
+    for number, fields in enumerate(rows):
+        entities.create_entity({"PartitionKey": "p", "RowKey": str(number), **fields})
+
+    assert [row.read_or_none(int) for row in StorageTable(None).rows("p")] == [None, None, None, None, 1]
+
+
+@pytest.mark.parametrize(
+    ("read", "sample"),
+    [
+        (read_wake, f'{{"v":1,"cluster":"alpha","run":"{RUN}","at":1798182492.5,"tries":2}}'),
+        (read_wake, '{"v":1,"cluster":"alpha","run":"heal"}'),
+        (read_errand, f'{{"v":1,"run":"{RUN}"}}'),
+        (read_errand, f'{{"v":1,"run":"{RUN}","message":"{RUN}","sink":"0123456789abcdef","attempt":2}}'),
+    ],
+)
+def test_each_queue_message_opens_whole(read, sample):
+    assert_whole(read(sample.encode()), sample)
+
+
+def test_the_annotations_open_whole():
+    annotations = {"kv-reconciler/ledger": LEDGER, "kv-reconciler/restarted": RESTART}
+    annotated = SimpleNamespace(uid="class-uid", annotations=annotations)
+
+    assert_whole(ledger_of(annotated), LEDGER)
+    assert_whole(restart_of(annotated), RESTART)
+    assert restart_of(annotated).revision == "240d0275e0ecae8e.1"
