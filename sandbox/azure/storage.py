@@ -78,6 +78,7 @@ class Azurite:
             env=tool_env("azurite") | {"AZURITE_ACCOUNTS": accounts},
             cwd=directory,
         )
+        self.pid = self._process.pid
         self._process.wait_until(lambda: all(map(is_listening, self._ports)))
 
     def new_account(self) -> StorageAccount:

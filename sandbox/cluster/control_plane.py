@@ -32,7 +32,8 @@ class ControlPlane:
         self.cluster = Cluster(name, f"https://127.0.0.1:{port}", directory)
         self.cluster.kubeconfig().replace(directory / "kubeconfig")
         try:
-            api_server = self._start_api_server(port, self._start_etcd())
+            self.etcd_url = self._start_etcd()
+            api_server = self._start_api_server(port, self.etcd_url)
             api_server.wait_until(lambda: self._answers("/readyz") and self._answers("/api/v1/namespaces/default"), 180)
             # Before the controllers start, or the garbage collector takes half a minute to notice these kinds.
             if crds:
@@ -40,7 +41,7 @@ class ControlPlane:
                 api_server.wait_until(self._serves_crds)
             for node in NODE_NAMES:
                 self.cluster.create(_node(node))
-            self._start_controllers().wait_until(lambda: self.cluster.find("ServiceAccount", "default", "default"))
+            self.start_controllers().wait_until(lambda: self.cluster.find("ServiceAccount", "default", "default"))
         except BaseException:
             self.stop()
             raise
@@ -48,6 +49,16 @@ class ControlPlane:
     def stop(self) -> None:
         for process in reversed(self._processes):
             process.kill()
+
+    @property
+    def pids(self) -> dict[str, int]:
+        return {process.name: process.pid for process in self._processes if process.alive}
+
+    def stop_controllers(self) -> None:
+        """Nothing rolls, and nothing is collected, until they are started again."""
+        for process in self._processes:
+            if process.name == "kube-controller-manager":
+                process.kill()
 
     def __enter__(self) -> Self:
         return self
@@ -104,7 +115,7 @@ class ControlPlane:
         }
         return self._start("kube-apiserver", flags)
 
-    def _start_controllers(self) -> Process:
+    def start_controllers(self) -> Process:
         flags: dict[str, object] = {
             "kubeconfig": self._directory / "kubeconfig",
             "controllers": _CONTROLLERS,

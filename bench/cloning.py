@@ -1,0 +1,59 @@
+"""Fills a cluster in seconds: copies of one really deployed team go straight into etcd, as a restored backup would."""
+
+import base64
+import json
+import re
+import uuid
+from collections.abc import Iterable, Mapping
+
+import urllib3
+
+from sandbox.cluster.access import Namespace
+from sandbox.cluster.control_plane import ControlPlane
+
+_DRIVER = "secrets-store.csi.x-k8s.io"
+_KINDS = {
+    "Secret": ("v1", "secrets"),
+    "Pod": ("v1", "pods"),
+    "Deployment": ("apps/v1", "deployments"),
+    "ReplicaSet": ("apps/v1", "replicasets"),
+    "SecretProviderClass": (f"{_DRIVER}/v1", f"{_DRIVER}/secretproviderclasses"),
+    "SecretProviderClassPodStatus": (f"{_DRIVER}/v1", f"{_DRIVER}/secretproviderclasspodstatuses"),
+}
+_MOST_IN_A_TRANSACTION = 100
+
+
+def clone(plane: ControlPlane, original: Namespace, renamings: Iterable[Mapping[str, str]]) -> None:
+    """One copy for each mapping of old text to new. Controllers must be stopped, or they would act on half a copy."""
+    rows, uids = [], []
+    for kind, (version, prefix) in _KINDS.items():
+        for each in original.list(kind):
+            metadata = each["metadata"]
+            del metadata["resourceVersion"]
+            uids.append(metadata["uid"])
+            key = f"/registry/{prefix}/{original.name}/{metadata['name']}"
+            rows.append(f"{key} {json.dumps(each | {'kind': kind, 'apiVersion': version})}")
+    text = "\n".join(rows)
+    with urllib3.connection_from_url(plane.etcd_url, timeout=60) as etcd:
+        for renaming in renamings:
+            copies = _renamed(text, {**renaming, **{uid: str(uuid.uuid4()) for uid in uids}}).split("\n")
+            for start in range(0, len(copies), _MOST_IN_A_TRANSACTION):
+                _put(etcd, copies[start : start + _MOST_IN_A_TRANSACTION])
+
+
+def encoded(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+def _renamed(text: str, renaming: Mapping[str, str]) -> str:
+    uid = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    others = sorted((each for each in renaming if not re.fullmatch(uid, each)), key=len, reverse=True)
+    return re.sub("|".join([uid, *map(re.escape, others)]), lambda match: renaming.get(match[0], match[0]), text)
+
+
+def _put(etcd: urllib3.HTTPConnectionPool, rows: Iterable[str]) -> None:
+    pairs = (row.split(" ", 1) for row in rows)
+    puts = [{"request_put": {"key": encoded(key), "value": encoded(value)}} for key, value in pairs]
+    answer = etcd.request("POST", "/v3/kv/txn", json={"success": puts})
+    if answer.status != 200:
+        raise RuntimeError(f"etcd refused the copy: {answer.data.decode()}")

@@ -1,0 +1,1 @@
+"""One module for each measurement. Its `measure` yields the figures."""
