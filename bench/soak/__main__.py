@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from bench.soak.changes import Changes
+from bench.soak.claims import Claims
 from bench.soak.drills import drill
 from bench.soak.estate import Estate
 from bench.soak.faults import Faults
@@ -36,6 +37,7 @@ def soak(seed: int, total: int, sites: str, stack: ExitStack, *, keep_going: boo
     estate = Estate(stack, chance, sites)
     schedule = Schedule(stack.enter_context(ThreadPoolExecutor(16)))
     freshness, gaps, restarts, leaks = Freshness(estate), Gaps(estate), Restarts(estate), Leaks(estate)
+    claims = Claims(estate)
     changes, faults = Changes(estate, leaks, schedule), Faults(estate, schedule)
     changes.fill_vaults(chance)
     estate.deploy()
@@ -52,7 +54,7 @@ def soak(seed: int, total: int, sites: str, stack: ExitStack, *, keep_going: boo
             schedule.aside(chance.uniform(0, BATCH_SECONDS), lambda: estate.host.fire("sweep"))
             schedule.run()
             faults.end()
-        violations = [each for judge in (freshness, gaps, restarts, leaks) for each in judge.judge()]
+        violations = [each for judge in (freshness, claims, gaps, restarts, leaks) for each in judge.judge()]
         done, failures = done + count, failures + len(violations)
         print(f"{time.time() - began:4.0f} s: {done} changes, {restarts.causes.total()} restarts, {failures} failures")
         _explain(estate, violations, seed, since=starts[-2])
@@ -65,13 +67,16 @@ def soak(seed: int, total: int, sites: str, stack: ExitStack, *, keep_going: boo
     failures += len(violations)
     print(f"Done to it: {_listed(estate.journal.counts)}")
     print(f"Restarts by cause: {_listed(restarts.causes)}")
-    print(f"Judged: {freshness.containers} live containers, {gaps.writes} Secret writes, {leaks.bytes_read} bytes sent")
+    print(
+        f"Judged: {freshness.containers} live containers, {len(claims.judged)} runs for events, "
+        f"{gaps.writes} Secret writes, {leaks.bytes_read} bytes of output"
+    )
     print(
         f"Workloads reported unknown at a check: {freshness.unknown_and_stale} stale and then forced, "
         f"{freshness.unknown_and_fresh} fresh"
     )
     if not failures:
-        drills = dict(drill(estate, changes, gaps, restarts, leaks))
+        drills = dict(drill(estate, changes, claims, gaps, restarts, leaks))
         for harm, noticed in drills.items():
             print(f"Drill, {harm}: {'noticed' if noticed else 'MISSED'}")
         failures += sum(not noticed for noticed in drills.values())

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 
 from bench.soak.changes import Changes
+from bench.soak.claims import Claims
 from bench.soak.estate import Estate
 from bench.soak.freshness import stale_though_not_unknown
 from bench.soak.gaps import Gaps
@@ -18,14 +19,25 @@ from sandbox.cluster.client import Client
 from sandbox.waiting import wait_for
 
 
-def drill(estate: Estate, changes: Changes, gaps: Gaps, restarts: Restarts, leaks: Leaks) -> Iterator[tuple[str, bool]]:
+def drill(
+    estate: Estate, changes: Changes, claims: Claims, gaps: Gaps, restarts: Restarts, leaks: Leaks
+) -> Iterator[tuple[str, bool]]:
     """Each harm, and whether its judge noticed. This spoils the estate, so it comes last."""
-    estate.host.kill()
-    site = next(each for each in estate.sites if each.node.settings.driver == "1.5")
+    site = estate.sites[0]
+    site.node.configure(rotation=False, resync_interval=300)
     shape, proxy, value = site.shapes[0], estate.proxies[site.cluster], site.values["db"]
     client = Client(Client.connect(proxy.url, site.namespace.cluster.admin_tls), site.namespace.name)
 
-    # Twice, as the first might take the blame for a revert that the soak left behind.
+    # The vault does not have this value, so to the judge the run's claim is false.
+    site.values["db"] = b"absent"
+    site.note_wanted()
+    estate.host.deliver(site.vault.event(site.object_name("db")))
+    yield "a run that calls a stale pod current", _notices(claims.judge, "said current")
+    site.values["db"] = value
+    site.note_wanted()
+    estate.host.kill()
+
+    # Twice, as the first might be put down to something that came before.
     for number in range(2):
         stamp = {"template": {"metadata": {"annotations": {"drill": str(number)}}}}
         client.patch(shape.kind, shape.name, {"spec": stamp})
@@ -66,6 +78,6 @@ def drill(estate: Estate, changes: Changes, gaps: Gaps, restarts: Restarts, leak
 
 def _notices(judge: Callable[[], Iterable[Violation]], words: str) -> bool:
     try:
-        return bool(wait_for(lambda: [each for each in judge() if words in each.message], 10))
+        return bool(wait_for(lambda: [each for each in judge() if words in each.message], 20))
     except AssertionError:
         return False

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -22,6 +23,7 @@ from sandbox.functions.host import FunctionHost
 from sandbox.node.node import Node
 from sandbox.node.settings import Settings
 from sandbox.sharing import Owner, Shared
+from sandbox.wire import Json
 from tests.e2e.fencing import SUBJECT, let_in_once
 
 CLUSTERS = ("alpha", "beta", "gamma")
@@ -107,6 +109,9 @@ class Estate:
         for site in self.sites:
             for shape in site.shapes:
                 site.namespace.wait_ready(shape.name, shape.kind, timeout=120)
+
+    def logged(self, event: str) -> list[Json]:
+        return list(map(json.loads, re.findall(rf'(\{{"event": "{re.escape(event)}".*\}})\n', self.host.logs())))
 
     def call(self, method: str, path: str, **options: Any) -> requests.Response:
         """Keeps the answer for the judge of leaks."""

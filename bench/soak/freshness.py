@@ -1,7 +1,6 @@
 """The judge of freshness: lets the timers settle the estate, then holds the nodes' records against the report."""
 
 import math
-import re
 import time
 from collections.abc import Iterator, Mapping
 
@@ -12,9 +11,7 @@ from sandbox.waiting import wait_for
 from sandbox.wire import Json
 
 SETTLES_WITHIN = 180
-_SWEEP_STARTED = re.compile(r'"run\.started".*?"([0-9]{13}-[0-9a-f]{12})".*"sweep"')
-_FRESH = ("current", "verified")
-_AT_REST = (*_FRESH, "unknown")
+_AT_REST = ("current", "verified", "unknown")
 
 Results = Mapping[tuple[str, str], Json]
 
@@ -53,9 +50,9 @@ class Freshness:
         yield from self._force(doubtful)
 
     def _sweep(self, deadline: float) -> Json:
-        host = self._estate.host
-        wait_for(lambda: host.fire("sweep"))
-        return self._report(f"/api/runs/{max(_SWEEP_STARTED.findall(host.logs()))}", deadline)
+        wait_for(lambda: self._estate.host.fire("sweep"))
+        latest = max(each["run"] for each in self._estate.logged("run.started") if each["trigger"] == "sweep")
+        return self._report(f"/api/runs/{latest}", deadline)
 
     def _report(self, path: str, deadline: float) -> Json:
         while True:

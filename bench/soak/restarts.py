@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from bench.soak.estate import Estate
 from bench.soak.history import clock
 from bench.soak.recording import Restart
-from bench.soak.sites import Site
+from bench.soak.sites import SECRET, Site
 from bench.soak.violation import Violation
 
 
@@ -45,7 +45,8 @@ def _cause(site: Site, restart: Restart, previous: float) -> str | None:
     for write in site.node.secret_writes:
         if write.secret in shape.secrets and previous < write.time <= now:
             wanted = site.wanted_between(write.time, write.time)[-1].of_secret(write.secret)
-            if any(value not in write.data.get(key, b"") for key, value in wanted.items()):
+            read = wanted.keys() if shape.every_key or write.secret != SECRET else shape.keys
+            if any(wanted[key] not in write.data.get(key, b"") for key in read):
                 return "reverted by the driver"
     # Without a grant, values reach the reconciler only on their way to a Secret.
     oldest = min((run.started_at for run in live), default=now)
