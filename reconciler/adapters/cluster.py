@@ -14,7 +14,7 @@ import msgspec
 from reconciler.adapters.kube import APPLY_PATCH, Kube
 from reconciler.adapters.parallel import gather
 from reconciler.domain import ledger, manifests, names, wire
-from reconciler.domain.cluster import Kind, Owner, ProviderClass, Secret, SecretSpec, Workload
+from reconciler.domain.cluster import Kind, Owner, ProviderClass, Secret, SecretSpec, Workload, is_resource_name
 from reconciler.domain.errors import ConflictError, PermanentError
 
 T = TypeVar("T")
@@ -74,7 +74,7 @@ class Cluster:
         )
 
     def secret(self, namespace: str, name: str) -> Secret | None:
-        raw = self.kube.get(path(Kind.SECRET, namespace, name), wire.Secret) if name.strip(".") else None
+        raw = self.kube.get(path(Kind.SECRET, namespace, name), wire.Secret) if is_resource_name(name) else None
         return manifests.secret(raw) if raw else None
 
     def workloads(self, namespaces: Collection[str]) -> dict[str, tuple[Workload, ...]]:
@@ -125,7 +125,9 @@ class Cluster:
         if kind is Kind.ROLLOUT and time.monotonic() < self._no_rollouts_until:
             return []
         try:
-            return self._list(kind, wire.Controller, namespaces, partial(manifests.controller, kind))
+            # The API server checks little of a Rollout's template. The pods of one that we cannot read count as bare.
+            convert = partial(manifests.controller, kind)
+            return self._list(kind, wire.Controller, namespaces, convert, skip_malformed=kind is Kind.ROLLOUT)
         except PermanentError as error:
             if kind is not Kind.ROLLOUT or error.status not in (403, 404):
                 raise

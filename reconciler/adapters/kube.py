@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -31,6 +32,8 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+# The API server compresses only large answers, and lists are most of what an idle fleet sends.
+_HEADERS = {"User-Agent": names.FIELD_MANAGER, "Accept-Encoding": "gzip"}
 _TIMEOUT = (5, 20)
 _PAGE = 500
 _CLOCK_TOLERANCE = 2
@@ -121,8 +124,15 @@ class Kube:
                 return None
             raise
 
-    def list(self, path: str, shape: type[T], *, metadata_only: bool = False, **selectors: str) -> Iterator[T]:
+    def list(
+        self, path: str, shape: type[T], *, metadata_only: bool = False, skip_malformed: bool = False, **selectors: str
+    ) -> Iterator[T]:
         query = {"limit": str(_PAGE), **{key: value for key, value in selectors.items() if value}}
+        if skip_malformed:
+            for raw in self.list(path, msgspec.Raw, metadata_only=metadata_only, skip_malformed=False, **selectors):
+                with suppress(msgspec.ValidationError):
+                    yield msgspec.json.decode(raw, type=shape)
+            return
         accept = _METADATA_ONLY if metadata_only else JSON
         while True:
             page: _Page[T] = self.send("GET", path, _Page[shape], query=query, accept=accept)  # type: ignore[valid-type]
@@ -157,7 +167,7 @@ class Kube:
         content_type: str = JSON,
     ) -> T:
         target = f"{path}?{urlencode(query)}" if query else path
-        headers = {"Accept": accept, "Content-Type": content_type, "User-Agent": names.FIELD_MANAGER}
+        headers = {"Accept": accept, "Content-Type": content_type, **_HEADERS}
         status, data, retry_after = self._exchange(method, target, headers, body)
         if status == 401:
             self._reset()

@@ -1,5 +1,6 @@
 """What a cluster holds, cut down to what decisions need."""
 
+import re
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any
@@ -26,6 +27,10 @@ class Kind(StrEnum):
 
 
 RESTARTABLE = frozenset({Kind.DEPLOYMENT, Kind.STATEFUL_SET, Kind.DAEMON_SET, Kind.ROLLOUT})
+
+
+def is_resource_name(name: str) -> bool:
+    return re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", name) is not None
 
 
 class Owner(Struct, frozen=True, rename="camel"):

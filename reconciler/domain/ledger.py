@@ -65,6 +65,9 @@ class FileRecord(Struct, frozen=True, omit_defaults=True):
     same: tuple[str, ...] = ()
     """Earlier versions known to have the same value."""
     tied: tuple[str, ...] = ()
+    pinned: bool = False
+    since: float = 0
+    """When an edit of the class gave the path this content, which a pod's status does not show."""
 
 
 class ProbeRecord(Struct, frozen=True, omit_defaults=True):

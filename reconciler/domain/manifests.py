@@ -200,7 +200,9 @@ def _pod(raw: wire.Pod, statuses: Iterable[wire.MountStatus]) -> Pod:
     started, waiting, crash_looping, restarted_at = {}, "", False, 0.0
     for each in (*(raw.status.init_container_statuses or ()), *(raw.status.container_statuses or ())):
         reason = each.state.waiting.reason if each.state.waiting else ""
-        if run := each.state.running or each.state.terminated or each.last_state.terminated:
+        run = each.state.running or each.state.terminated or each.last_state.terminated
+        # A container that could not be started has no start time, or the first second of 1970.
+        if run and _seconds(run.started_at) > 0:
             started[each.name] = _seconds(run.started_at)
             restarted_at = max(restarted_at, started[each.name] if each.restart_count else 0)
         elif not waiting or waiting == "PodInitializing":

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from reconciler.domain.cluster import ProviderClass
+from reconciler.domain.cluster import ProviderClass, is_resource_name
 from reconciler.domain.config import Config
 from reconciler.domain.errors import InputError
 from reconciler.domain.events import VaultEvent
@@ -14,7 +14,6 @@ from reconciler.domain.objects import ObjectKind, is_object_name, is_version
 from reconciler.domain.vault import ObjectRef
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-_CLASS_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
 
 class Scope(Struct, frozen=True, omit_defaults=True):
@@ -116,7 +115,7 @@ def checked_scope(config: Config, vault: str = "", object: str = "", namespace: 
         raise InputError(f"{object!r} is not a vault object's name: use 1 to 127 letters, digits and hyphens.")
     if namespace and not _NAMESPACE.fullmatch(namespace):
         raise InputError(f"{namespace!r} is not a namespace's name: use lower-case letters, digits and hyphens.")
-    if name and not _CLASS_NAME.fullmatch(name):
+    if name and not is_resource_name(name):
         raise InputError(f"{name!r} is not a class's name: use lower-case letters, digits, hyphens and dots.")
     return Scope(vault.lower(), object.lower(), namespace, name)
 

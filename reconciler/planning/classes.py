@@ -95,7 +95,7 @@ def _class_state(situation: Situation, graph: Graph, provider: ProviderClass) ->
         return ClassState(provider, ledger, verdict)
     content = situation.contents.get(provider.name)
     content = content and _with_known_bytes(content, provider, ledger, situation.snapshot.secrets)
-    files = file_states(provider, situation.histories, ledger.files, content, situation.now)
+    files = file_states(provider, situation.histories, ledger, content, situation.now)
     if isinstance(files, Verdict):
         return ClassState(provider, ledger, files)
     specs = {spec.name: spec for spec in provider.secrets if keeper(rules.config, graph, spec.name) == provider.name}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from reconciler.domain.cluster import ProviderClass
 from reconciler.domain.content import Content, Fetch, WantedFile
 from reconciler.domain.errors import ServiceError, TemporaryError
-from reconciler.domain.ledger import FileRecord
+from reconciler.domain.ledger import FileRecord, Ledger
 from reconciler.domain.objects import ObjectSpec
 from reconciler.domain.results import Reason, State, Verdict
 from reconciler.domain.vault import Histories, History, ObjectRef
@@ -21,7 +21,9 @@ class FileState:
     same: tuple[str, ...]
     """Other versions known to have the same value."""
     born: float
-    """When the value first existed."""
+    """Since when the object has had this value without a break."""
+    since: float
+    """When an edit of the class last changed what the path holds, if that is known."""
     sole: bool
     """The file has never had another value."""
     recorded: bool
@@ -33,7 +35,13 @@ class FileState:
 
     @property
     def record(self) -> FileRecord:
-        return FileRecord(self.wanted.recipe, self.wanted.version.id, self.same, self.wanted.tied)
+        wanted = self.wanted
+        return FileRecord(wanted.recipe, wanted.version.id, self.same, wanted.tied, wanted.pinned, self.since)
+
+    def had_other_value_at(self, moment: float) -> bool:
+        """After a rollback, the value was also right for a time before `born`."""
+        then = next((each for each in self.history.versions if each.created <= moment), None)
+        return moment < self.born and (then is None or then.id not in self.same)
 
 
 def service_verdict(error: ServiceError, reason: Reason, now: float) -> Verdict:
@@ -45,7 +53,7 @@ def service_verdict(error: ServiceError, reason: Reason, now: float) -> Verdict:
 def file_states(
     provider: ProviderClass,
     histories: Histories,
-    records: Mapping[str, FileRecord],
+    ledger: Ledger,
     content: Content | None,
     now: float,
 ) -> Mapping[str, FileState] | Verdict:
@@ -62,7 +70,9 @@ def file_states(
             for path, other in states.items():
                 if other.wanted.status_id == file.status_id:
                     states[path] = replace(other, wanted=replace(other.wanted, status_id=None))
-            states[file.path] = _state(file, history, records.get(file.path), content)
+            states[file.path] = _state(
+                file, history, ledger.files.get(file.path), content, _since(file, provider, ledger)
+            )
     return states
 
 
@@ -108,7 +118,17 @@ def _tie(ids: Iterable[str]) -> tuple[str, ...]:
     return tied if len(tied) > 1 else ()
 
 
-def _state(file: WantedFile, history: History, record: FileRecord | None, content: Content | None) -> FileState:
+def _since(file: WantedFile, provider: ProviderClass, ledger: Ledger) -> float:
+    record = ledger.files.get(file.path)
+    if record is None:
+        return provider.edited if ledger.files and 0 < ledger.generation < provider.generation else 0
+    repinned = (record.pinned or file.pinned) and record.version not in (file.version.id, *file.tied)
+    return provider.edited if repinned or record.recipe != file.recipe else record.since
+
+
+def _state(
+    file: WantedFile, history: History, record: FileRecord | None, content: Content | None, since: float
+) -> FileState:
     record = record if record and record.recipe == file.recipe else None
     if file.tied:
         fetched = content.versions.get(file.path) if content else None
@@ -127,10 +147,13 @@ def _state(file: WantedFile, history: History, record: FileRecord | None, conten
     if file.spec.history > 1:
         born, sole = file.head.created, file.pinned or len(history.versions) == 1
     else:
-        born = min(each.created for each in (file.version, *equal))
+        others = [
+            each.created for each in history.versions if each.created < file.version.created and each not in equal
+        ]
+        born = min(each.created for each in (file.version, *equal) if each.created > max(others, default=-1))
         sole = file.pinned or len(equal) + 1 == len(history.versions)
     recorded = bool(content) or (record is not None and (record.version, record.tied) == (current, file.tied))
-    return FileState(file, history, tuple(each.id for each in equal), born, sole, recorded)
+    return FileState(file, history, tuple(each.id for each in equal), born, since, sole, recorded)
 
 
 def ahead_of_us(files: Mapping[str, FileState], records: Mapping[str, FileRecord]) -> frozenset[ObjectRef]:

@@ -39,7 +39,7 @@ def came_after(pod: Pod, workload: Workload, record: RestartRecord | None) -> bo
     if record is None:
         return False
     if workload.kind is Kind.ROLLOUT:
-        return workload.restart_at is not None and record.at <= workload.restart_at <= pod.created
+        return workload.restart_at is not None and record.at <= min(workload.restart_at, pod.created)
     return pod.revision == record.revision
 
 
@@ -63,13 +63,13 @@ def _mounted(pod: Pod, mount: Mount, state: ClassState, after: RestartRecord | N
         wanted = file.wanted
         shown = mounted.get(wanted.status_id) if mounted and wanted.status_id else None
         restarted_for_it = after is not None and after.versions.get(wanted.ref.label) == wanted.head.id
-        if mounted is not None and holds_other(mounted, file):
+        if pod.created < file.since or (mounted is not None and holds_other(mounted, file)):
             freshness = Freshness.STALE
         elif wanted.undecided:
             freshness = Freshness.STALE if starts and min(starts) < file.born else Freshness.UNKNOWN
-        elif restarted_for_it:
+        elif restarted_for_it or _never_refreshed(pod, file, shown):
             freshness = Freshness.FRESH
-        elif starts and min(starts) < file.born:
+        elif any(file.had_other_value_at(start) for start in starts):
             # The driver may have refreshed the file, but the program read it before the value existed.
             freshness, shown = Freshness.STALE, None
         elif named or (shown and not mount.sub_path) or file.sole or pod.created > file.born:
@@ -78,6 +78,12 @@ def _mounted(pod: Pod, mount: Mount, state: ClassState, after: RestartRecord | N
             freshness = Freshness.UNKNOWN
         version = shown or _likely_version(file, freshness, min(starts, default=pod.created))
         yield Holding(pod, state, file, None, freshness, version)
+
+
+def _never_refreshed(pod: Pod, file: FileState, shown: str | None) -> bool:
+    """Its status shows an earlier version of the same value, which it has had from the start."""
+    version = file.history.find(shown) if shown and shown in file.same else None
+    return version is not None and version.created < pod.created
 
 
 def _read(pod: Pod, reads: tuple[Read, ...], classes: Classes, after: RestartRecord | None) -> Iterator[Holding]:

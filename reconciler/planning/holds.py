@@ -16,14 +16,14 @@ from reconciler.planning.keys import Condition
 from reconciler.planning.situation import Situation
 from reconciler.planning.standing import Standing
 
-WAVE_REASONS = frozenset({Reason.EARLIER_WAVE, Reason.SOAKING, Reason.HALTED, Reason.WAVE_UNREACHABLE})
-
 
 @dataclass(frozen=True)
 class Hold:
     verdict: Verdict | None = None
     gates: frozenset[tuple[str, Version]] = frozenset()
     """What to ask the earlier waves before the verdict is final."""
+    by_wave: bool = False
+    """The earlier waves hold it, whatever else the verdict names."""
 
 
 def released(situation: Situation, state: ClassState) -> dict[str, str]:
@@ -46,16 +46,18 @@ def hold(situation: Situation, state: ClassState, users: Collection[Standing]) -
                 incoming[each.file.wanted.path] = each.file
     if not incoming:
         return Hold()
-    for file in incoming.values():
-        if verdict := timing.out_of_date_range(file, now):
-            return Hold(verdict)
     # Changes to the classes of one workload count as one burst, so that they go out in one restart.
     siblings = {state, *(other for user in users for other in user.classes)}
-    if verdict := timing.settling((file for each in siblings for file in each.files.values()), rules, now):
-        return Hold(verdict)
-    if any(key.new_value for key in keys) and (verdict := _window(situation, users)):
-        return Hold(verdict)
-    return _gate(situation, state, incoming.values()) if rules.has_earlier_waves else Hold()
+    timed = (
+        worst(timing.out_of_date_range(file, now) for file in incoming.values())
+        or timing.settling((file for each in siblings for file in each.files.values()), rules, now)
+        or (_window(situation, users) if any(key.new_value for key in keys) else None)
+    )
+    # Asking the earlier waves costs a pass over them. While time holds the class, only a repair needs their answer.
+    if not rules.has_earlier_waves or (timed and not any(key.condition is Condition.ABSENT for key in keys)):
+        return Hold(timed)
+    waves = _gate(situation, state, incoming.values())
+    return Hold(timed or waves.verdict, waves.gates, waves.verdict is not None)
 
 
 def _window(situation: Situation, users: Collection[Standing]) -> Verdict | None:

@@ -81,12 +81,25 @@ def advance(
     times += [max(now + _FIRST_PAUSE, each.retry_at) if each.retry_at else now + pause for each in (*moving, *dated)]
     deadline = max([progress.deadline, *((each.retry_at or 0) + patience.extension for each in dated)])
     unsettled = {(each.namespace, name) for each in (*trouble, *moving, *dated) for name in each.classes}
-    narrowed = tuple(Scope(namespace=namespace, class_name=name) for namespace, name in sorted(unsettled & {*selected}))
+    again = _with_neighbours(unsettled, seen, selected)
+    narrowed = tuple(Scope(namespace=namespace, class_name=name) for namespace, name in sorted(again))
     whole = any(each.kind in (Kind.CLUSTER, Kind.OBJECT) for each in (*trouble, *moving))
     remaining = progress.remaining if whole else narrowed
     # Any look calls the API server, so its Retry-After binds the targets that it did not refuse too.
     due = max([min(times), *(each.retry_at or 0 for each in trouble if each.reason is Reason.CLUSTER_ERROR)])
     return Progress(progress.request, min(due, deadline), deadline, results, remaining, quiet, errors)
+
+
+def _with_neighbours(
+    unsettled: set[tuple[str, str]], seen: Collection[Result], selected: Collection[tuple[str, str]]
+) -> set[tuple[str, str]]:
+    """A target that is looked at again is judged on all of its classes, or a stale one would be forgotten."""
+    scope = set(selected)
+    groups = [{(each.namespace, name) for name in each.classes} & scope for each in seen if len(each.classes) > 1]
+    found = unsettled & scope
+    while more := {pair for group in groups if group & found for pair in group} - found:
+        found |= more
+    return found
 
 
 def backoff(errors: int, jitter: float) -> float:

@@ -52,7 +52,7 @@ def plan(situation: Situation, usage: Graph | None = None) -> Plan:
             usage,
             state,
             users_of[state.name],
-            holds[state.name].verdict,
+            holds[state.name],
             [user for user in users_of[state.name] if user in kept and kept[user] is None],
         )
         for state in active
@@ -96,10 +96,9 @@ def _judge(
     secrets: Mapping[str, Verdict],
 ) -> Verdict | None:
     """None means: restart it now."""
-    if user.obstacle and user.obstacle is user.rollout and user.obstacle.state is State.FAILED:
-        return user.obstacle
     if verdict := verdicts.unjudgeable(user):
-        return verdict
+        # The waves must still hear of a failed rollout.
+        return user.rollout if user.rollout and user.rollout.state is State.FAILED else verdict
     trouble = verdicts.secret_trouble(user, secrets)
     if user.obstacle:
         # A rollout that hangs on a Secret which we cannot repair is not worth waiting for.

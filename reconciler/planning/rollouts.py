@@ -56,13 +56,13 @@ def our_rollout(workload: Workload, record: RestartRecord | None, deadline: floa
     ready = sum(pod.ready_since is not None and not pod.crash_looping for pod in new)
     if not old and (ready >= workload.desired or now - record.at > deadline + _ANSWERABLE_FOR):
         return None
-    if workload.paused:
-        return None
     if crashing := [pod for pod in new if pod.crash_looping]:
         message = (
             f"Pod {crashing[0].name} has been crashing since the restart. Read its log; a new version starts afresh."
         )
         return _failure(record, Reason.CRASH_LOOP, message)
+    if workload.paused:
+        return None
     if now - max(record.at, last_activity(workload)) > deadline:
         waiting = next((f" Pod {pod.name} is in {pod.waiting}." for pod in new if pod.waiting), "")
         message = (

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from reconciler.domain import names, rendering
-from reconciler.domain.cluster import Owner, Pod, ProviderClass, Secret, SecretSpec
+from reconciler.domain.cluster import Owner, Pod, ProviderClass, Secret, SecretSpec, is_resource_name
 from reconciler.domain.content import Content
 from reconciler.domain.errors import InputError
 from reconciler.domain.ledger import SecretRecord
@@ -124,6 +124,8 @@ def _problem(
         return Verdict(State.BLOCKED, Reason.SECRET_CONFLICT, message)
     if not (spec.name and spec.type and spec.files) or "" in spec.files:
         return invalid("the driver makes no Secret from a secretObjects entry that lacks a secretName, type or key.")
+    if not is_resource_name(spec.name):
+        return invalid(f"{spec.name[:80]!r} is not a Secret's name. Use lower-case letters, digits, hyphens and dots.")
     if spec.type == "kubernetes.io/service-account-token" or (secret and secret.type.endswith("service-account-token")):
         return invalid("a service account's token cannot come from a vault. Choose another type.")
     for key, name in spec.files.items():
@@ -191,16 +193,13 @@ def _owners(graph: Graph, spec: SecretSpec) -> tuple[Owner, ...]:
 
 
 def _in_use(graph: Graph, state: SecretState, key: str) -> bool:
-    """Whether something still refers to a key that the class has dropped."""
-    for consumer in graph.readers(state.spec.name):
-        workload = consumer.workload
-        reads = [read for read in consumer.reads if read.secret == state.spec.name]
-        if not workload.finished and any(read.key == key for read in reads):
-            return True
-        older = any(pod.created <= state.provider.edited for pod in workload.pods)
-        if older and any(read.key is None for read in reads):
-            return True
-    return False
+    """Whether something still refers to a key that the class has dropped, by name or as part of the whole Secret."""
+    return any(
+        read.secret == state.spec.name and read.key in (None, key)
+        for consumer in graph.readers(state.spec.name)
+        if not consumer.workload.finished
+        for read in consumer.reads
+    )
 
 
 def settle(
@@ -214,11 +213,9 @@ def settle(
     right = state.having(Condition.RIGHT)
     rechecked = [key for key in right if key.rechecked]
     unsure = {key.name for key in state.keys.values()} - {key.name for key in (*changed, *right)}
-    dropped = tuple(
-        key
-        for key in (secret.data if secret and writable else ())
-        if key not in state.keys and not _in_use(graph, state, key)
-    )
+    # A key that someone added by hand could not be got back from the vault.
+    from_vault = secret.synced | secret.claimed if secret and writable else frozenset()
+    dropped = tuple(key for key in sorted(from_vault - state.keys.keys()) if not _in_use(graph, state, key))
     finishes = old is not None and any(key.name in old.keys and old.keys[key.name].pending for key in rechecked)
     if unsure and not (changed or finishes):
         return old, None

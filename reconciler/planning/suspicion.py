@@ -14,7 +14,7 @@ def is_suspect(provider: ProviderClass, secrets: Mapping[str, Secret]) -> bool:
         return True
     for spec in provider.secrets:
         secret, record = secrets.get(spec.name), ledger.secrets.get(spec.name)
-        if secret is None or record is None or secret.written.keys() != spec.files.keys():
+        if secret is None or record is None:
             return True
         if not all(untouched(secret, record, key) for key in spec.files):
             return True

@@ -32,7 +32,7 @@ def sync(
     graph: Graph,
     state: ClassState,
     users: Collection[Standing],
-    hold: Verdict | None,
+    hold: holds.Hold,
     restarting: Collection[Standing],
 ) -> Sync:
     """`users` are the class's consumers in scope, and `restarting` those of them that nothing else keeps back."""
@@ -61,7 +61,11 @@ def sync(
         record, write = secrets.settle(graph, each, allowed, not replaced, now)
         records |= {name: record} if record else {}
         writes += [write] if write else []
-        held = hold if each.having(Condition.WRONG, Condition.ABSENT) and not each.having(*writable[name]) else None
+        held = (
+            hold.verdict
+            if each.having(Condition.WRONG, Condition.ABSENT) and not each.having(*writable[name])
+            else None
+        )
         verdicts[name] = _verdict(situation, each, replaced, trouble or held, source.secrets)
     if rules.read_only or trouble:
         return Sync(source, None, verdicts)
@@ -71,20 +75,20 @@ def sync(
 
 
 def _writable(
-    situation: Situation, secret: SecretState, users: Collection[Standing], hold: Verdict | None
+    situation: Situation, secret: SecretState, users: Collection[Standing], hold: holds.Hold
 ) -> frozenset[Condition]:
     """Which of its keys may be written now, by their condition."""
     if secret.reverts(situation.now) >= MOST_REWRITES and not situation.rules.options.force:
         new = any(key.new_value for key in secret.keys.values())
         if secret.secret and not new:
             return frozenset()
-    if hold is None:
+    if hold.verdict is None:
         return frozenset({Condition.WRONG, Condition.ABSENT})
     # A repair waits for nothing, except that a wave still holds a new key until a pod is stuck without it.
     stuck = any(
         pod.waiting for user in users if secret.spec.name in user.consumer.secrets for pod in user.workload.pods
     )
-    if hold.reason in holds.WAVE_REASONS and secret.secret and not stuck:
+    if hold.by_wave and secret.secret and not stuck:
         return frozenset({Condition.UNCHECKED})
     return frozenset({Condition.ABSENT})
 

@@ -1,10 +1,11 @@
 """The result for each target: its verdict, and the versions that it holds against the vault's."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from reconciler.domain.cluster import Kind
 from reconciler.domain.results import ObjectUse, Reason, Result, State, Verdict
+from reconciler.domain.vault import History
 from reconciler.planning import rollouts
 from reconciler.planning.classes import ClassState
 from reconciler.planning.files import FileState
@@ -43,15 +44,13 @@ def workload_result(situation: Situation, user: Standing, verdict: Verdict) -> R
         key = each.file.wanted.ref.label, each.file.wanted.head.id
         by_version[key] = each.file
         held[key].append(each)
-    uses = tuple(
-        _use(
-            file,
-            (each.version for each in held[label, version] if each.file.wanted.version == each.file.wanted.head),
-            any(each.freshness is Freshness.STALE for each in held[label, version]),
-            record is not None and record.versions.get(label) == version,
-        )
-        for (label, version), file in sorted(by_version.items())
-    )
+    uses = _unjudged_uses(situation, user, {label for label, _ in by_version})
+    for (label, version), file in sorted(by_version.items()):
+        running = (each.version for each in held[label, version] if each.file.wanted.version == each.file.wanted.head)
+        stale = any(each.freshness is Freshness.STALE for each in held[label, version])
+        # Whatever reverted our restart may have taken its record too.
+        rolled_out = (record is not None and record.versions.get(label) == version) or (stale and user.reverted)
+        uses.append(_use(file, running, stale, rolled_out))
     if verdict.reason is Reason.HALTED and (ahead := _pods_ahead(user)):
         message = f"{verdict.message} Pod {ahead} started for its own reasons and has the new version already."
         verdict = Verdict(verdict.state, verdict.reason, message)
@@ -63,9 +62,21 @@ def workload_result(situation: Situation, user: Standing, verdict: Verdict) -> R
         workload.name,
         classes=tuple(each.name for each in user.classes),
         secrets=tuple(each.spec.name for each in user.secrets),
-        objects=uses,
+        objects=tuple(uses),
         changed_at=rollouts.finished_at(workload, record) if record and not user.rollout else None,
     )
+
+
+def _unjudged_uses(situation: Situation, user: Standing, judged: Collection[str]) -> list[ObjectUse]:
+    """The present versions that it was restarted for, in classes that have since become unusable."""
+    refs = {ref for each in user.classes if each.verdict for ref in each.provider.refs if ref.label not in judged}
+    return [
+        ObjectUse(ref.label, version.id, version.created, rolled_out=True)
+        for ref in sorted(refs)
+        if user.record and isinstance(history := situation.histories.get(ref), History)
+        for version in history.newest
+        if user.record.versions.get(ref.label) == version.id
+    ]
 
 
 def _pods_ahead(user: Standing) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from reconciler.domain.cluster import Kind
 from reconciler.domain.config import WaveConfig
-from reconciler.domain.results import Reason, Result, State, Verdict, worst
+from reconciler.domain.results import SERVICE_TROUBLE, Reason, Result, State, Verdict, worst
 from reconciler.domain.vault import Version
 from reconciler.planning.timing import moment
 
@@ -34,10 +34,10 @@ def gate(label: str, version: Version, earlier: Iterable[Result], config: WaveCo
             message = f"Version {version.id} of {label} is halted: {result.title} failed with it ({result.reason})."
             return Verdict(State.BLOCKED, Reason.HALTED, f"{message} A new version lifts the halt. {override}")
         # It could not be judged, or was judged against another version than this one.
-        unseen = (result.state is State.WAITING and not result.objects) or any(
+        unseen = (result.in_progress and result.reason in SERVICE_TROUBLE) or any(
             use.created != version.created for use in uses
         )
-        moving = behind and result.state in _MOVES_BY_ITSELF and result.reason is not Reason.PAUSED
+        moving = behind and result.state in _MOVES_BY_ITSELF and (ours or result.reason is not Reason.PAUSED)
         if unseen or moving or (uses and result.reason in _HOLDS_THOUGH_SETTLED):
             message = f"{label} waits for an earlier wave: {result.title} is {result.state} ({result.reason})."
             far = result.state in (State.PENDING, State.BLOCKED)

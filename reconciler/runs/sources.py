@@ -7,6 +7,7 @@ from functools import partial
 
 from reconciler.adapters import log
 from reconciler.adapters.cluster import Cluster
+from reconciler.adapters.kube import UNREACHABLE
 from reconciler.adapters.parallel import gather
 from reconciler.adapters.probe import Failure, Probes
 from reconciler.adapters.vault import Vaults
@@ -72,9 +73,12 @@ def surprise(fetch: Fetch, content: Content) -> Verdict | None:
 
 def run_probes(
     cluster: Cluster, wanted: Collection[Probe], config: ProbeConfig
-) -> list[tuple[Probe, Content | Failure | None]]:
+) -> list[tuple[Probe, Content | Failure | ServiceError | None]]:
     probes, until = Probes(cluster), time.monotonic() + _PROBE_PATIENCE
-    running = {(each.namespace, each.name) for each in cluster.classes(labels=names.PROBE_LABEL) or ()}
+    copies = [
+        each for each in cluster.classes(labels=names.PROBE_LABEL) or () if manifests.is_probe(each.name, each.labels)
+    ]
+    running = {(each.namespace, each.name) for each in copies if not _is_leftover(cluster, each, config)}
     begun = [each for each in wanted if (each.provider.namespace, each.name) in running]
     room = max(config.max_concurrent - len(running), 0)
 
@@ -96,21 +100,31 @@ def run_probes(
             )
         return outcome
 
+    def isolated(probe: Probe) -> Content | Failure | ServiceError | None:
+        """One namespace's broken admission webhook holds back no other."""
+        try:
+            return run(probe)
+        except ServiceError as error:
+            if error.code == UNREACHABLE:
+                raise
+            return error
+
     queue = [*begun, *(each for each in wanted if each not in begun)] if room or begun else []
-    outcomes = gather([partial(run, each) for each in queue], limit=max(room + len(begun), 1))
+    outcomes = gather([partial(isolated, each) for each in queue], limit=max(room + len(begun), 1))
     finished = {probe.name: outcome for probe, outcome in zip(queue, outcomes, strict=True)}
     return [(probe, finished.get(probe.name)) for probe in wanted]
+
+
+def _is_leftover(cluster: Cluster, copy: ProviderClass, config: ProbeConfig) -> bool:
+    return cluster.kube.now() - copy.created > config.timeout + _LEFTOVER_AFTER
 
 
 def remove_leftovers(cluster: Cluster, classes: Collection[ProviderClass], config: ProbeConfig) -> None:
     """Probes that outlived their deadline, since whoever started them crashed or no longer needs them."""
     for each in classes:
-        if (
-            manifests.is_probe(each.name, each.labels)
-            and cluster.kube.now() - each.created > config.timeout + _LEFTOVER_AFTER
-        ):
+        if manifests.is_probe(each.name, each.labels) and _is_leftover(cluster, each, config):
             # A leftover that cannot be removed must not stop the rotation.
-            with suppress(PermanentError):
+            with suppress(ServiceError):
                 Probes(cluster).remove(each.namespace, each.name)
 
 
@@ -128,5 +142,5 @@ def remove_scratch_secrets(cluster: Cluster, namespaces: Collection[str] | None)
     )
     for each in scratch:
         if (each.namespace, each.name) not in running:
-            with suppress(PermanentError):
+            with suppress(ServiceError):
                 Probes(cluster).remove(each.namespace, each.name)

@@ -149,7 +149,11 @@ class Steps:
             return False
         for probe, outcome in sources.run_probes(self._cluster, wanted, self._fleet.config.probe):
             namespace, now, record = probe.provider.namespace, round(self._cluster.kube.now(), 3), None
-            if isinstance(outcome, Failure):
+            if isinstance(outcome, ServiceError):
+                self._learn(
+                    namespace, troubles={probe.provider.name: service_verdict(outcome, Reason.CLUSTER_ERROR, now)}
+                )
+            elif isinstance(outcome, Failure):
                 record = ProbeRecord(now, outcome.reason, outcome.message)
             elif outcome and self._take(namespace, probe.provider.name, probe.fetch, outcome):
                 record = ProbeRecord(now)

@@ -4,6 +4,7 @@ import json
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 from typer.testing import CliRunner
 
@@ -147,3 +148,8 @@ def watching(namespace, kind):
     events = [json.loads(line) for line in lines]
     assert "ERROR" not in [each["type"] for each in events]
     history += [each["object"] for each in events]
+
+
+def window_in(hours):
+    start = datetime.now(UTC) + timedelta(hours=hours)
+    return f"{start:%H:%M}-{start + timedelta(hours=2):%H:%M} UTC"

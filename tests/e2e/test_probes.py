@@ -233,3 +233,21 @@ def test_the_number_of_probes_at_once_is_bounded(probing, vault, namespace, node
 
     assert probing.rotate().outcome == "done"
     assert (max(counts), [node.values(name, "PW") for name in names]) == (2, [{"two"}] * 6)
+
+
+def test_a_namespace_whose_probes_fail_or_are_faked_holds_back_no_other(
+    probing, vault, namespace, node, proxy, cluster, make_namespace
+):
+    other, _ = make_namespace(cluster)
+    vault.grant(f"*/{other.name}/*")
+    probing.enrol(other)
+    deploy_usual(vault, namespace, other)
+    for number in range(5):
+        fake = manifests.provider_class(f"fake-{number}", "kv-unlisted", ["x"])
+        fake["metadata"]["labels"] = {"kv-reconciler/probe": "true"}
+        other.apply(fake)
+    proxy.fail(500, lambda request: request.is_write and request.path.endswith(f"/{other.name}/pods"))
+
+    ran = probing.rotate(timeout=12)
+
+    assert (ran.status, other.secret("s"), node.values("web", "PW")) == (1, {"pw": b"one"}, {"two"}), ran

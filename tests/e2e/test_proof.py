@@ -2,13 +2,12 @@
 
 import time
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from sandbox import manifests
 from sandbox.waiting import wait_for
-from tests.e2e.harness import app_class, long_ago, rollouts, watching, web
+from tests.e2e.harness import app_class, long_ago, rollouts, watching, web, window_in
 
 USES = {"mounts": "app", "env": {"PW": "s/pw"}}
 REVISION = "kv-reconciler/revision"
@@ -200,11 +199,6 @@ def test_with_a_workload_ref_only_the_rollout_is_patched(either, deploy, namespa
     assert patched == {"rollouts/web"}
 
 
-def window_in(hours):
-    start = datetime.now(UTC) + timedelta(hours=hours)
-    return f"{start:%H:%M}-{start + timedelta(hours=2):%H:%M} UTC"
-
-
 def test_a_closed_window_defers_a_rotation_but_not_a_repair_and_now_overrides_it(reconciler, deploy, namespace, node):
     deploy(web())
     reconciler.enrol(namespace, windows=window_in(5))
@@ -282,3 +276,30 @@ def test_reloaders_annotations_choose_what_restarts(reconciler, deploy, namespac
     assert {name: rollouts(namespace, name) for name in restarted | left} == dict.fromkeys(
         restarted, 1
     ) | dict.fromkeys(left, 0)
+
+
+def test_a_stale_workload_is_not_forgotten_while_its_neighbour_rolls(reconciler, vault, namespace):
+    for name in "abc":
+        vault.set_secret(name, "old", created=long_ago())
+    namespace.deploy(
+        [manifests.provider_class(name, vault.name, [name]) for name in "abc"],
+        manifests.stateful_set("manual", mounts=["a", "b"], spec={"updateStrategy": {"type": "OnDelete"}}),
+        manifests.deployment("web", mounts=["b", "c"]),
+    )
+    for name in "ac":
+        vault.set_secret(name, "new")
+
+    ran = reconciler.resync()
+
+    assert (ran.verdict("Deployment/web")[0], ran.verdict("StatefulSet/manual")) == (
+        "verified",
+        ("blocked", "on-delete"),
+    )
+
+
+def test_someone_elses_later_restart_of_a_rollout_is_no_failure_of_ours(reconciler, deploy, namespace):
+    deploy(manifests.rollout("web", **USES))
+    reconciler.rotate()
+    namespace.patch("Rollout", "web", {"spec": {"restartAt": "2099-01-01T00:00:00Z"}})
+
+    assert reconciler.resync("--dry-run").outcome == "current"

@@ -487,3 +487,80 @@ def test_an_update_keeps_the_secrets_owners_labels_and_other_fields(reconciler, 
             {"note": "b"},
             True,
         )
+
+
+def test_a_pod_that_started_on_a_value_that_was_rolled_back_restarts(reconciler, vault, namespace, node):
+    deploy_usual(vault, namespace)
+    next_second()
+    vault.set_secret("db", "bad")
+    namespace.deploy(web(1, "unlucky", env={}))
+    next_second()
+    vault.set_secret("db", "one")
+    node.poll()
+
+    assert reconciler.resync().status == 0
+    assert (rollouts(namespace, "unlucky"), rollouts(namespace)) == (1, 0)
+    assert [each.files_at_start["/mnt/app/db"] for each in node.live("unlucky")] == [b"one"]
+
+
+@pytest.mark.parametrize("edit", ["objectVersion", "objectEncoding", "objectAlias"])
+def test_an_edit_that_a_pods_status_does_not_show_restarts_its_mounters_once(reconciler, vault, namespace, node, edit):
+    first = vault.set_secret("db", "6f6e65", created=long_ago() - 60)
+    second = vault.set_secret("db", "74776f", created=long_ago())
+    entry = {"objectName": "db", "objectVersion": first}
+    namespace.deploy(manifests.provider_class("app", vault.name, [entry]), web(1, env={}))
+    reconciler.resync()
+    next_second()
+    value, files = {
+        "objectVersion": (second, {"/mnt/app/db": b"74776f"}),
+        "objectEncoding": ("hex", {"/mnt/app/db": b"one"}),
+        "objectAlias": ("pw", {"/mnt/app/pw": b"6f6e65"}),
+    }[edit]
+    namespace.apply(manifests.provider_class("app", vault.name, [entry | {edit: value}]))
+    wait_for(lambda: node.poll() or node.live("web")[0].files == files)
+
+    assert [reconciler.resync().outcome for _ in range(2)] == ["done", "current"]
+    assert ([each.files_at_start for each in node.live("web")], rollouts(namespace)) == ([files], 1)
+
+
+def test_keys_added_by_hand_or_read_as_part_of_the_whole_secret_stay(reconciler, vault, namespace):
+    vault.set_secret("db", "one", created=long_ago())
+    both = {"pw": "db", "old": "db"}
+    namespace.deploy(app_class(vault, secrets={"s": both, "t": both}), web(1, env_from="t"))
+    namespace.patch("Secret", "s", {"stringData": {"ca.crt": "by hand"}})
+    namespace.apply(app_class(vault, secrets={"s": {"pw": "db"}, "t": {"pw": "db"}}))
+
+    assert reconciler.rotate().status == 0
+    assert (set(namespace.secret("s")), set(namespace.secret("t"))) == ({"pw", "ca.crt"}, {"pw", "old"})
+
+
+def test_a_tenants_odd_objects_hold_back_no_other(reconciler, vault, namespace, node):
+    deploy_usual(vault, namespace)
+    odd = manifests.rollout("odd", 0, mounts="app")
+    odd["spec"]["template"]["spec"]["volumes"][0]["csi"]["volumeAttributes"]["usePodIdentity"] = False
+    names = {"team/db": {"pw": "db"}, "100%": {"pw": "db"}}
+    namespace.apply(
+        odd, manifests.provider_class("odd", vault.name, ["db"], names), web(0, "idle", mounts="odd", env={})
+    )
+
+    ran = reconciler.rotate()
+
+    assert ran.verdict("Secret/team/db") == ran.verdict("Secret/100%") == ("blocked", "class-invalid")
+    assert node.values("web", "PW") == {"two"}
+
+
+def test_a_secret_that_is_collected_with_its_last_replica_set_is_repaired(reconciler, vault, namespace, node):
+    vault.set_secret("db", "one", created=long_ago())
+    namespace.deploy(app_class(vault), web(spec={"revisionHistoryLimit": 0}))
+    wait_for(lambda: namespace.get("Secret", "s")["metadata"].get("ownerReferences"))
+    node.configure(owner_interval=3600)
+    first = namespace.get("Secret", "s")["metadata"]["uid"]
+
+    assert reconciler.rotate().status == 0
+    wait_for(lambda: (namespace.find("Secret", "s") or {"metadata": {}})["metadata"].get("uid") != first)
+    assert reconciler.resync().status == 0
+
+    (replica_set,) = namespace.list("ReplicaSet")
+    owners = [each["uid"] for each in namespace.get("Secret", "s")["metadata"]["ownerReferences"]]
+    assert (namespace.secret("s"), owners) == ({"pw": b"two"}, [replica_set["metadata"]["uid"]])
+    assert (node.values("web", "PW"), rollouts(namespace)) == ({"two"}, 1)

@@ -6,7 +6,7 @@ import pytest
 
 from sandbox import manifests
 from sandbox.waiting import wait_for
-from tests.e2e.harness import deploy_usual, find, long_ago, rollouts, web
+from tests.e2e.harness import app_class, deploy_usual, find, long_ago, rollouts, web, window_in
 
 
 @pytest.fixture
@@ -192,3 +192,42 @@ def test_a_pod_that_took_the_bad_version_by_itself_does_not_excuse_the_rollout(r
 
     assert (ran.verdict("Deployment/web", "alpha"), ran.outcome) == (("failed", "crash-loop"), "halted"), ran
     assert untouched(prod)
+
+
+@pytest.mark.parametrize("reaction", ["pause", "undo", "another object breaks"])
+def test_what_people_do_about_a_failed_rollout_does_not_lift_the_halt(
+    reconciler, vault, staging, prod, nodes, reaction
+):
+    vault.set_secret("api", "key", created=long_ago())
+    staging.apply(app_class(vault, ["db", "api"]))
+    assert reconciler.resync().status == 0
+    nodes[0].crash_on("bad")
+    assert reconciler.rotate("db", "bad").outcome == "halted"
+
+    if reaction == "pause":
+        staging.kubectl("rollout", "pause", "deployment/web")
+    elif reaction == "another object breaks":
+        vault.disable("api")
+    else:
+        for _ in range(2):
+            removal = {"metadata": {"annotations": {"kv-reconciler/restarted": None, "kv-reconciler/revision": None}}}
+            staging.patch("Deployment", "web", removal | {"spec": {"template": removal}})
+            reconciler.resync("--cluster", "alpha")
+
+    assert (reconciler.resync("--cluster", "beta", "--no-wait").outcome, untouched(prod)) == ("halted", True)
+
+
+def test_a_new_key_does_not_carry_a_halted_value_past_a_closed_window(reconciler, vault, prod, nodes):
+    nodes[0].crash_on("bad")
+    reconciler.rotate("db", "bad")
+    reconciler.enrol(prod, windows=window_in(5))
+    prod.apply(app_class(vault, secrets={"s": {"pw": "db", "copy": "db"}}))
+
+    assert (reconciler.resync("--cluster", "beta").status, untouched(prod)) == (1, True)
+
+
+def test_going_back_to_the_old_value_restarts_nothing_in_the_wave_that_never_left_it(either, prod, nodes):
+    nodes[0].crash_on("bad")
+    either.rotate("db", "bad")
+
+    assert (either.rotate("db", "one").status, nodes[0].values("web", "PW"), untouched(prod)) == (0, {"one"}, True)

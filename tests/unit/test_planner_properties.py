@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from reconciler.domain.results import State
 from reconciler.domain.scope import Scope
+from reconciler.planning.plan import plan
 from tests.unit.world import Crash, World
 
 quick = settings(max_examples=60)
@@ -109,3 +110,13 @@ def test_a_pod_that_starts_between_the_new_version_and_the_write_is_not_taken_fo
 
     assert world.stale() == set()
     assert restarts(world) == {name: int(name in stale) for name in world.running}
+
+
+def test_a_thousand_pods_need_the_same_vault_reads_as_one():
+    def reads(count):
+        world = World({"a": ["db"]}, {f"w{number}": (["a"], [("a", "db")]) for number in range(count)})
+        world.rotate("db", "two")
+        steps = plan(world.situation(Scope()))
+        return len(steps.recheck), [(len(each.files), len(each.earlier)) for each in steps.reads.values()]
+
+    assert reads(1000) == reads(1) == (1, [(1, 1)])

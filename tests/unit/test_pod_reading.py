@@ -1,0 +1,25 @@
+import msgspec
+import pytest
+
+from reconciler.domain import manifests, wire
+
+
+@pytest.mark.parametrize(
+    ("terminated", "started"),
+    [
+        ({"reason": "StartError", "startedAt": "1970-01-01T00:00:00Z"}, {}),
+        ({"reason": "ContainerStatusUnknown", "startedAt": None}, {}),
+        ({"reason": "Error", "startedAt": "1970-01-02T00:00:00Z"}, {"app": 86400}),
+    ],
+)
+def test_only_a_container_that_really_ran_has_a_start_time(terminated, started):
+    status = {
+        "name": "app",
+        "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+        "lastState": {"terminated": terminated},
+    }
+    pod = msgspec.convert({"status": {"phase": "Running", "containerStatuses": [status]}}, wire.Pod)
+
+    (workload,) = manifests.workloads([], [pod], [])
+
+    assert workload.pods[0].started == started
