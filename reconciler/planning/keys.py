@@ -177,7 +177,16 @@ def _found(facts: KeyFacts, secret: Secret) -> KeyRecord:
     since = _only_value_since(facts, secret)
     fresh_from = min(facts.written + CLOCK_MARGIN, math.floor(facts.now)) if since is None else since
     # Bytes that are older than their version are a value that has not changed.
-    return KeyRecord(facts.source, facts.stamp, 0 if facts.written < born else born, fresh_from)
+    return KeyRecord(facts.source, facts.stamp, 0 if facts.written < born else born, fresh_from, _before_added(facts))
+
+
+def _before_added(facts: KeyFacts) -> tuple[Period, ...]:
+    """A check records every key of the class, so one that it lacks came with an edit, and was not there before it."""
+    edited = facts.provider.edited
+    if facts.old or not (facts.ledger and facts.ledger.checked) or facts.written < edited:
+        return ()
+    # A period's end is given a margin, which would catch containers that started after the edit.
+    return (Period(Lack.NO_KEY, 0, edited - CLOCK_MARGIN, facts.stamp),)
 
 
 def _reverted_since(facts: KeyFacts, ledger: SecretRecord, secret: Secret) -> float:

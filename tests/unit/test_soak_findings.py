@@ -1,0 +1,54 @@
+"""Histories in which the soak found a fault."""
+
+from msgspec.structs import replace
+
+from tests.unit.world import World
+
+
+def world_with_readers():
+    """`bulk` reads every key of the Secret, and `picky` only one."""
+    world = World({"s": ["db"], "other": ["extra"]}, {"bulk": ([], [("s", None)]), "picky": ([], [("s", "db")])})
+    world.reconcile()
+    world.tick(60)
+    return world
+
+
+def add_key(world):
+    old = world.classes["s"]
+    edited = world._class("s", ["db", "extra"])
+    world.classes["s"] = replace(edited, generation=2, created=old.created, annotations=old.annotations)
+
+
+def sync_by_driver(world):
+    world.tick()
+    old = world.secrets["s"]
+    world.secrets["s"] = replace(world._driver_secret("s"), uid=old.uid, created=old.created, resource_version="new")
+    world.tick()
+
+
+def restarts(world):
+    return {name: each.restarts for name, each in world.running.items()}
+
+
+def test_an_added_key_reaches_env_from_though_the_driver_wrote_it_first():
+    world = world_with_readers()
+    add_key(world)
+    sync_by_driver(world)
+
+    world.reconcile()
+    world.reconcile()
+
+    assert world.running["bulk"].env["s", "extra"] == b"extra-0"
+    assert restarts(world) == {"bulk": 1, "picky": 0}
+
+
+def test_a_pod_that_started_after_the_driver_added_the_key_is_left_alone():
+    world = world_with_readers()
+    add_key(world)
+    sync_by_driver(world)
+    world.replace_pod("bulk")
+    world.tick()
+
+    world.reconcile()
+
+    assert restarts(world) == {"bulk": 0, "picky": 0}
