@@ -174,9 +174,13 @@ def fetch(files: Iterable[FileState], oldest_pod: float) -> Fetch:
     for file in files:
         if not file.wanted.follows_latest or (file.recorded and not file.wanted.undecided):
             continue
-        for version in file.history.versions[: MOST_EARLIER_VERSIONS + 1]:
-            if version.enabled and (version != file.wanted.version or file.wanted.undecided):
-                earlier.append((file.wanted, version.id))
-                if version.created < min(oldest_pod, file.wanted.version.created):
-                    break
+        others = [
+            version
+            for version in file.history.versions[: MOST_EARLIER_VERSIONS + 1]
+            if version.enabled and (version != file.wanted.version or file.wanted.undecided)
+        ]
+        # Versions from one second have no known order, so the oldest pod may hold any of them.
+        before = min(oldest_pod, file.wanted.version.created)
+        oldest_held = max((each.created for each in others if each.created < before), default=0)
+        earlier += [(file.wanted, each.id) for each in others if each.created >= oldest_held]
     return Fetch(tuple(file.wanted for file in files), tuple(earlier))

@@ -1,5 +1,6 @@
 """Histories in which the soak found a fault."""
 
+import pytest
 from msgspec.structs import replace
 
 from tests.unit.world import World
@@ -52,3 +53,21 @@ def test_a_pod_that_started_after_the_driver_added_the_key_is_left_alone():
     world.reconcile()
 
     assert restarts(world) == {"bulk": 0, "picky": 0}
+
+
+@pytest.mark.parametrize("listed_first", ["held", "passed"])
+def test_the_same_value_restarts_nothing_after_two_versions_in_one_second(listed_first):
+    world = World({"s": ["db"]}, {"reader": ([], [("s", "db")])})
+    world.rotate("db", "passed")
+    world.tick(-5)
+    world.rotate("db", "held")
+    world.reconcile()
+    assert (world.running["reader"].env, restarts(world)) == ({("s", "db"): b"held"}, {"reader": 1})
+    world.vault["db"][:2] = sorted(world.vault["db"][:2], key=lambda each: each[1] != listed_first.encode())
+    world.tick(60)
+    world.rotate("db", "held")
+    sync_by_driver(world)
+
+    world.reconcile()
+
+    assert restarts(world) == {"reader": 1}
