@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import urllib3
 
@@ -23,7 +23,7 @@ _KINDS = {
 _MOST_IN_A_TRANSACTION = 100
 
 
-def clone(plane: ControlPlane, original: Namespace, renamings: Iterable[Mapping[str, str]]) -> None:
+def clone(plane: ControlPlane, original: Namespace, renamings: Sequence[Mapping[str, str]]) -> None:
     """One copy for each mapping of old text to new. Controllers must be stopped, or they would act on half a copy."""
     rows, uids = [], []
     for kind, (version, prefix) in _KINDS.items():
@@ -33,22 +33,18 @@ def clone(plane: ControlPlane, original: Namespace, renamings: Iterable[Mapping[
             uids.append(metadata["uid"])
             key = f"/registry/{prefix}/{original.name}/{metadata['name']}"
             rows.append(f"{key} {json.dumps(each | {'kind': kind, 'apiVersion': version})}")
-    text = "\n".join(rows)
+    olds = sorted({*uids, *(old for each in renamings for old in each)}, key=len, reverse=True)
+    pieces = re.split(f"({'|'.join(map(re.escape, olds))})", "\n".join(rows))
     with urllib3.connection_from_url(plane.etcd_url, timeout=60) as etcd:
         for renaming in renamings:
-            copies = _renamed(text, {**renaming, **{uid: str(uuid.uuid4()) for uid in uids}}).split("\n")
+            news = {**renaming, **{uid: str(uuid.uuid4()) for uid in uids}}
+            copies = "".join(news.get(each, each) for each in pieces).split("\n")
             for start in range(0, len(copies), _MOST_IN_A_TRANSACTION):
                 _put(etcd, copies[start : start + _MOST_IN_A_TRANSACTION])
 
 
 def encoded(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
-
-
-def _renamed(text: str, renaming: Mapping[str, str]) -> str:
-    uid = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-    others = sorted((each for each in renaming if not re.fullmatch(uid, each)), key=len, reverse=True)
-    return re.sub("|".join([uid, *map(re.escape, others)]), lambda match: renaming.get(match[0], match[0]), text)
 
 
 def _put(etcd: urllib3.HTTPConnectionPool, rows: Iterable[str]) -> None:

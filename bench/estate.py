@@ -85,7 +85,7 @@ class Estate:
             first.deploy(layout.manifests(0, self.vault.name), timeout=180)
             wait_for(lambda: sum(len(_owners(each)) for each in first.list("Secret")) == sum(layout.users))
         self.plane.stop_controllers()
-        cloning.clone(self.plane, first, map(self._renaming, range(1, layout.teams)))
+        cloning.clone(self.plane, first, [self._renaming(team) for team in range(1, layout.teams)])
         self.wait_quiet()
 
     def _renaming(self, team: int) -> dict[str, str]:
