@@ -43,18 +43,24 @@ def came_after(pod: Pod, workload: Workload, record: RestartRecord | None) -> bo
     return pod.revision == record.revision
 
 
-def holdings(consumer: Consumer, classes: Classes, record: RestartRecord | None) -> Iterator[Holding]:
+def holdings(consumer: Consumer, classes: Classes, record: RestartRecord | None, goal: str) -> Iterator[Holding]:
     for pod in consumer.workload.pods:
         after = record if came_after(pod, consumer.workload, record) else None
+        # If it was restarted for this very mapping, an edit since then only put back what the pod may have kept.
+        predating = Freshness.UNKNOWN if after and after.goal == goal else Freshness.STALE
         everyone = tuple(pod.started)
         for mount in (*pod.usage.mounts, *(Mount(name, containers=everyone) for name in consumer.named_classes)):
             if state := classes.states.get(mount.class_name):
-                yield from _mounted(pod, mount, state, after, named=mount.class_name in consumer.named_classes)
+                yield from _mounted(
+                    pod, mount, state, after, predating, named=mount.class_name in consumer.named_classes
+                )
         named = (Read(container, secret, None) for secret in consumer.named_secrets for container in everyone)
-        yield from _read(pod, (*pod.usage.reads, *named), classes, after)
+        yield from _read(pod, (*pod.usage.reads, *named), classes, after, predating)
 
 
-def _mounted(pod: Pod, mount: Mount, state: ClassState, after: RestartRecord | None, named: bool) -> Iterator[Holding]:
+def _mounted(
+    pod: Pod, mount: Mount, state: ClassState, after: RestartRecord | None, predating: Freshness, named: bool
+) -> Iterator[Holding]:
     mounted = pod.mounted.get(mount.class_name)
     starts = [pod.started[name] for name in mount.containers if name in pod.started]
     if mounted is None and not starts:
@@ -63,8 +69,10 @@ def _mounted(pod: Pod, mount: Mount, state: ClassState, after: RestartRecord | N
         wanted = file.wanted
         shown = mounted.get(wanted.status_id) if mounted and wanted.status_id else None
         restarted_for_it = after is not None and after.versions.get(wanted.ref.label) == wanted.head.id
-        if pod.created < file.since or (mounted is not None and holds_other(mounted, file)):
+        if mounted is not None and holds_other(mounted, file):
             freshness = Freshness.STALE
+        elif pod.created < file.since:
+            freshness = predating
         elif wanted.undecided:
             freshness = Freshness.STALE if starts and min(starts) < file.born else Freshness.UNKNOWN
         elif restarted_for_it or _never_refreshed(pod, file, shown):
@@ -86,7 +94,9 @@ def _never_refreshed(pod: Pod, file: FileState, shown: str | None) -> bool:
     return version is not None and version.created < pod.created
 
 
-def _read(pod: Pod, reads: tuple[Read, ...], classes: Classes, after: RestartRecord | None) -> Iterator[Holding]:
+def _read(
+    pod: Pod, reads: tuple[Read, ...], classes: Classes, after: RestartRecord | None, predating: Freshness
+) -> Iterator[Holding]:
     lacks: dict[tuple[str, str, str], set[Lack]] = defaultdict(lambda: set(Lack))
     for read in reads:
         if read.container in pod.started and (secret := classes.secrets.get(read.secret)):
@@ -95,7 +105,7 @@ def _read(pod: Pod, reads: tuple[Read, ...], classes: Classes, after: RestartRec
     for (container, name, key), possible in lacks.items():
         secret, started = classes.secrets[name], pod.started[container]
         state = secret.keys[key]
-        freshness = _by_start(state.evidence, started, possible, after.secrets.get(name, 0) if after else 0)
+        freshness = _by_start(state.evidence, started, possible, after.secrets.get(name, 0) if after else 0, predating)
         if state.condition is Condition.UNCHECKED:
             freshness = max(freshness, Freshness.UNKNOWN)
         version = _likely_version(state.file, freshness, started)
@@ -108,7 +118,9 @@ def _could_start_with(read: Read) -> frozenset[Lack]:
     return frozenset({Lack.OTHER_BYTES, Lack.NO_KEY} if read.key is None else {Lack.OTHER_BYTES})
 
 
-def _by_start(record: KeyRecord, started: float, possible: set[Lack], restarted_after: float) -> Freshness:
+def _by_start(
+    record: KeyRecord, started: float, possible: set[Lack], restarted_after: float, predating: Freshness
+) -> Freshness:
     freshness = Freshness.FRESH
     if restarted_after < record.at and started < record.fresh_from:
         freshness = Freshness.UNKNOWN
@@ -120,7 +132,9 @@ def _by_start(record: KeyRecord, started: float, possible: set[Lack], restarted_
             and restarted_after < period.at
             and period.start <= started < period.end + CLOCK_MARGIN
         ):
-            freshness = max(freshness, Freshness.STALE if period.certain else Freshness.UNKNOWN)
+            before_added = period.lack is Lack.NO_KEY and not period.start
+            if_certain = predating if before_added else Freshness.STALE
+            freshness = max(freshness, if_certain if period.certain else Freshness.UNKNOWN)
     return freshness
 
 

@@ -69,7 +69,7 @@ def standing(situation: Situation, consumer: Consumer, classes: Classes, selecte
     last_try = _last_try(workload, record, states, goal)
     # Forcing is for one restart: the follow-ups of the same run must not force another.
     forced = rules.options.force and not (last_try and last_try.at >= rules.since)
-    held = tuple(holdings(consumer, classes, record))
+    held = tuple(holdings(consumer, classes, record, goal))
     enough = Freshness.UNKNOWN if forced else Freshness.STALE
     behind = [each for each in held if each.freshness >= enough and each.pod.deleted is None]
     causes = tuple(

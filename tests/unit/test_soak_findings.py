@@ -14,10 +14,11 @@ def world_with_readers():
     return world
 
 
-def add_key(world):
-    old = world.classes["s"]
-    edited = world._class("s", ["db", "extra"])
-    world.classes["s"] = replace(edited, generation=2, created=old.created, annotations=old.annotations)
+def edit_class(world, *objects):
+    old, edited = world.classes["s"], world._class("s", objects)
+    world.classes["s"] = replace(
+        edited, generation=old.generation + 1, created=old.created, annotations=old.annotations
+    )
 
 
 def sync_by_driver(world):
@@ -33,7 +34,7 @@ def restarts(world):
 
 def test_an_added_key_reaches_env_from_though_the_driver_wrote_it_first():
     world = world_with_readers()
-    add_key(world)
+    edit_class(world, "db", "extra")
     sync_by_driver(world)
 
     world.reconcile()
@@ -45,7 +46,7 @@ def test_an_added_key_reaches_env_from_though_the_driver_wrote_it_first():
 
 def test_a_pod_that_started_after_the_driver_added_the_key_is_left_alone():
     world = world_with_readers()
-    add_key(world)
+    edit_class(world, "db", "extra")
     sync_by_driver(world)
     world.replace_pod("bulk")
     world.tick()
@@ -71,3 +72,18 @@ def test_the_same_value_restarts_nothing_after_two_versions_in_one_second(listed
     world.reconcile()
 
     assert restarts(world) == {"reader": 1}
+
+
+def test_a_key_that_is_dropped_and_put_back_restarts_no_pod_that_kept_it():
+    world = World({"s": ["db"], "other": ["extra"]}, {"bulk": ([], [("s", None)]), "files": (["s"], [])})
+    world.reconcile()
+
+    for objects in (["db", "extra"], ["db"], ["db", "extra"]):
+        world.tick(60)
+        edit_class(world, *objects)
+        sync_by_driver(world)
+        world.reconcile()
+
+    assert "extra" in world.running["files"].files
+    assert ("s", "extra") in world.running["bulk"].env
+    assert restarts(world) == {"bulk": 1, "files": 1}
