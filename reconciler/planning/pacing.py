@@ -102,6 +102,13 @@ def _with_neighbours(
     return found
 
 
+def still_queued(before: Progress, after: Progress) -> bool:
+    """The run waits only for rollout slots, and a look has changed nothing but when to look next."""
+    reasons = {each.reason for each in after.results if each.in_progress}
+    same = after.quiet > 0 and replace(after, due=before.due, quiet=before.quiet, results=before.results) == before
+    return same and reasons == {Reason.BUDGET}
+
+
 def backoff(errors: int, jitter: float) -> float:
     return min(2.0 ** min(errors - 1, 10), _LONGEST_BACKOFF) * (0.5 + jitter / 2)
 

@@ -18,7 +18,7 @@ from reconciler.domain.cluster import Kind
 from reconciler.domain.errors import InputError, TemporaryError
 from reconciler.domain.results import Reason, Result, State, Verdict
 from reconciler.domain.scope import Options, Request, Scope, Trigger
-from reconciler.planning.pacing import Patience, Progress, advance, backoff
+from reconciler.planning.pacing import Patience, Progress, advance, backoff, still_queued
 from reconciler.runs.fleet import Member
 from reconciler.runs.lease import Held, holding
 from reconciler.runs.observation import is_routine_heal
@@ -232,7 +232,8 @@ def _record(service: Service, member: Member, run_id: str, progress: Progress, d
             service.records.catch_up_at(member.name, min(dates))
         service.conclude(member.name, run_id, after.results)
         telemetry.concluded(member.name, after.results, forced=progress.request.options.force)
-    else:
+    # While the queue for slots moves, those behind stay due as stored. In a storm that spares most writes.
+    elif not (done.acted and still_queued(progress, after)):
         service.records.keep(member.name, run_id, after)
     service.notify_early(run_id, progress, after)
     return after

@@ -15,7 +15,7 @@ from reconciler.domain.objects import ObjectKind
 from reconciler.domain.results import Reason, Result, State, Verdict
 from reconciler.domain.scope import Options, Request, Scope, Trigger
 from reconciler.domain.vault import ObjectRef
-from reconciler.planning.pacing import Patience, Progress, advance, backoff
+from reconciler.planning.pacing import Patience, Progress, advance, backoff, still_queued
 from reconciler.runs import worker
 from reconciler.runs.fleet import Fleet
 from reconciler.runs.lease import Held, Lock, holding
@@ -144,3 +144,29 @@ def test_backoff_doubles_with_jitter_up_to_a_minute():
 def test_an_account_name_is_completed_for_the_configured_cloud(monkeypatch):
     monkeypatch.setenv("AzureWebJobsStorage__accountName", "st")
     assert endpoint("queue", "china") == "https://st.queue.core.chinacloudapi.cn"
+
+
+def test_a_storm_at_a_busy_cluster_leaves_one_message_and_keeps_those_of_resumed_work(service):
+    for _ in range(5):
+        service.submit(request())
+    bodies = [msgspec.json.encode(each) for each in service.queues]
+    service.queues.clear()
+    with holding(service.fleet.table, cluster_key("a")):
+        for body in bodies:
+            worker.work(service, body, redelivered=False)
+        worker.work(service, bodies[0], redelivered=True)
+
+    assert [each.tries for each in service.queues] == [0, 1]
+
+
+def test_only_a_run_that_stays_in_the_queue_for_slots_may_go_unstored():
+    def look(progress, state, reason):
+        return advance(progress, [result(state, reason)], (), Patience(1000), 100, 0)
+
+    new = Progress(request(), 100, 1000)
+    queued, rolling = look(new, State.WAITING, Reason.BUDGET), look(new, State.RESTARTING, Reason.ROLLING_OUT)
+
+    assert still_queued(queued, look(queued, State.WAITING, Reason.BUDGET))
+    assert not still_queued(new, queued)
+    assert not still_queued(queued, look(queued, State.RESTARTING, Reason.ROLLING_OUT))
+    assert not still_queued(rolling, look(rolling, State.RESTARTING, Reason.ROLLING_OUT))
