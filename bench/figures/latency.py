@@ -30,6 +30,9 @@ def measure(lab: Lab) -> Iterator[Figure]:
     estate, storage = lab.kept(LARGE)
     together, apart = _in_one_namespace(LARGE), _in_five_namespaces(LARGE)
     with lab.instance(estate.config(**_LAPSING), storage) as instance:
+        # A first sweep puts a ledger on every class, which the list then carries.
+        if not storage.rows():
+            instance.sweep()
         floor = _warm(lab, estate, instance, together)
         timings, floors = _take_turns(estate, instance, floor, together, SAMPLES)
         scripts = [_script(lab, estate, next(together)[0]) for _ in range(FEW_SAMPLES + 1)][1:]
@@ -39,18 +42,17 @@ def measure(lab: Lab) -> Iterator[Figure]:
         name = f"Event received to last restart patch, large cluster, p95, {name}"
         detail = f"{spread(samples)}, median {duration(median(samples))}; floor's median {duration(median(floors))}"
         yield at_most(3, name, p95(samples), p95(floors), _FLOOR, detail)
-        yield sooner(10, name, p95(samples), p95(scripts), "kubectl and a shell script", f"script: {spread(scripts)}")
+        yield sooner(10, "The same", p95(samples), p95(scripts), f"kubectl and a shell script, {spread(scripts)}")
     yield _variant("the five workloads in five namespaces", *scattered)
 
 
 def measure_crowded(lab: Lab) -> Iterator[Figure]:
     rotations = _in_one_namespace(CROWDED)
-    with lab.estate(CROWDED) as estate, lab.instance(estate.config(rollouts=_LAPSING["rollouts"])) as first:
-        first.sweep()
-        first.kill()
-        with lab.instance(estate.config(**_LAPSING), first.storage) as instance:
-            floor = _warm(lab, estate, instance, rotations)
-            yield _variant("the whole cluster in one namespace", *_take_turns(estate, instance, floor, rotations, 5))
+    with lab.estate(CROWDED) as estate, lab.instance(estate.config(**_LAPSING)) as instance:
+        instance.sweep()
+        floor = _warm(lab, estate, instance, rotations)
+        samples = _take_turns(estate, instance, floor, rotations, FEW_SAMPLES)
+    yield _variant("the whole cluster in one namespace", *samples)
 
 
 def _variant(name: str, timings: Sequence[Timing], floors: Sequence[float]) -> Figure:
