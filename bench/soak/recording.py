@@ -58,8 +58,8 @@ class RecordingProxy(ApiProxy):
 
     def __init__(self, cluster: Cluster) -> None:
         self.restarts: list[Restart] = []
-        self.revisions: set[str] = set()
-        """The resource versions that the reconciler's writes gave to Secrets."""
+        self.revisions: dict[str, float] = {}
+        """The resource versions that the reconciler's writes gave to Secrets, and when."""
         self.secrets: defaultdict[tuple[str, str], list[SecretState]] = defaultdict(list)
         self._mirror = Mirror(cluster, "Secret", None, self._secret_changed)
         self._mirror.start()
@@ -71,7 +71,7 @@ class RecordingProxy(ApiProxy):
             if match := _WORKLOAD.fullmatch(request.path):
                 self.restarts.append(Restart(began, match[1], match[2], request.body.decode()))
             elif is_secret_write(request) and request.method != "DELETE":
-                self.revisions.add(json.loads(response.body)["metadata"]["resourceVersion"])
+                self.revisions[json.loads(response.body)["metadata"]["resourceVersion"]] = began
         return response
 
     def stop(self) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from bench.soak.estate import Estate
 from bench.soak.history import clock
-from bench.soak.recording import Restart
+from bench.soak.recording import RecordingProxy, Restart
 from bench.soak.sites import SECRET, Site
 from bench.soak.violation import Violation
+from sandbox.node.records import SecretWrite
 
 
 class Restarts:
@@ -25,14 +26,14 @@ class Restarts:
                     continue
                 if restart not in self._judged:
                     self._judged.add(restart)
-                    cause = _cause(site, restart, previous.get(restart.workload, 0))
+                    cause = _cause(site, self._estate.proxies[site.cluster], restart, previous.get(restart.workload, 0))
                     self.causes[cause or "none"] += 1
                     if not cause:
                         yield Violation("restart", f"{restart.workload} had no cause at {clock(restart.time)}", site)
                 previous[restart.workload] = restart.time
 
 
-def _cause(site: Site, restart: Restart, previous: float) -> str | None:
+def _cause(site: Site, proxy: RecordingProxy, restart: Restart, previous: float) -> str | None:
     shape, now = site.shape(restart.workload), restart.time
     live = [run for run in site.node.starts(shape.name) if run.started_at <= now <= (run.ended_at or now)]
     for run in live:
@@ -42,8 +43,8 @@ def _cause(site: Site, restart: Restart, previous: float) -> str | None:
     if any(start <= now <= end for start, end in site.forced):
         return "forced"
     # No cluster shows what a container read, so one that started around a revert has to go.
-    for write in site.node.secret_writes:
-        if write.secret in shape.secrets and previous < write.time <= now:
+    for secret in shape.secrets:
+        for write in _in_force(site, proxy, secret, previous, now):
             wanted = site.wanted_between(write.time, write.time)[-1].of_secret(write.secret)
             read = wanted.keys() if shape.every_key or write.secret != SECRET else shape.keys
             if any(wanted[key] not in write.data.get(key, b"") for key in read):
@@ -56,3 +57,12 @@ def _cause(site: Site, restart: Restart, previous: float) -> str | None:
         ):
             return "same value that cannot be compared"
     return None
+
+
+def _in_force(site: Site, proxy: RecordingProxy, secret: str, start: float, end: float) -> list[SecretWrite]:
+    """The driver's writes that stood at some time in between. One from just before a restart meets its new pods."""
+    writes = [each for each in site.node.secret_writes if each.secret == secret and each.time <= end]
+    ours = [proxy.revisions.get(each.revision, 0) for each in proxy.secrets[site.namespace.name, secret][:]]
+    repaired = max((at for at in ours if at <= start), default=0)
+    standing = [each for each in writes if repaired < each.time <= start][-1:]
+    return standing + [each for each in writes if each.time > start]
