@@ -41,6 +41,7 @@ def _stale_throughout(site: Site, start: float, end: float) -> Iterator[tuple[Co
     for shape in site.shapes:
         for run in site.node.starts(shape.name):
             if run.started_at < start and end < (run.ended_at or math.inf):
-                lacks = set.intersection(*(set(each.lacking(shape, run.env, run.files)) for each in wanted))
+                # Polling may since have replaced the files with values newer than the run.
+                lacks = set.intersection(*(set(each.lacking(shape, run.env, run.files_at_start)) for each in wanted))
                 if lacks:
                     yield run, sorted(lacks)
