@@ -68,6 +68,8 @@ class FileRecord(Struct, frozen=True, omit_defaults=True):
     pinned: bool = False
     since: float = 0
     """When an edit of the class gave the path this content, which a pod's status does not show."""
+    born: float = 0
+    """Since when the object has had this value. After versions from one second, the vault's list cannot tell."""
 
 
 class ProbeRecord(Struct, frozen=True, omit_defaults=True):

@@ -36,7 +36,9 @@ class FileState:
     @property
     def record(self) -> FileRecord:
         wanted = self.wanted
-        return FileRecord(wanted.recipe, wanted.version.id, self.same, wanted.tied, wanted.pinned, self.since)
+        return FileRecord(
+            wanted.recipe, wanted.version.id, self.same, wanted.tied, wanted.pinned, self.since, self.born
+        )
 
     def had_other_value_at(self, moment: float) -> bool:
         """After a rollback, the value was also right for a time before `born`."""
@@ -151,6 +153,9 @@ def _state(
             each.created for each in history.versions if each.created < file.version.created and each not in equal
         ]
         born = min(each.created for each in (file.version, *equal) if each.created > max(others, default=-1))
+        last = history.find(record.version) if record and record.born and record.version in {current, *same} else None
+        if record and last and max(others, default=-1) <= last.created:
+            born = min(born, record.born)
         sole = file.pinned or len(equal) + 1 == len(history.versions)
     recorded = bool(content) or (record is not None and (record.version, record.tied) == (current, file.tied))
     return FileState(file, history, tuple(each.id for each in equal), born, since, sole, recorded)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import combinations
 
 from msgspec.structs import replace
 
@@ -120,11 +121,14 @@ def _to_write(facts: KeyFacts, condition: Condition, record: KeyRecord, reverted
 
 
 def _ended(record: KeyRecord, period: Period | None, end: float, stamp: float) -> KeyRecord:
-    periods = (*record.wrong, *([replace(period, end=round(end, 3), at=stamp)] if period else []))
+    periods = [*record.wrong, *([replace(period, end=round(end, 3), at=stamp)] if period else [])]
     if len(periods) > _MOST_PERIODS:
-        # Two old periods become one in which nothing is certain.
-        periods = (replace(periods[1], lack=Lack.OTHER_BYTES, start=periods[0].start, certain=False), *periods[2:])
-    return replace(record, wrong=periods, pending=None)
+        # The oldest two of a kind become one, which covers all that they did.
+        alike = ((a, b) for a, b in combinations(periods, 2) if (a.lack, a.certain) == (b.lack, b.certain))
+        first, second = next(alike, periods[:2])
+        periods[periods.index(second)] = replace(second, start=min(first.start, second.start))
+        periods.remove(first)
+    return replace(record, wrong=tuple(periods), pending=None)
 
 
 def _looks_outdated(facts: KeyFacts) -> bool:

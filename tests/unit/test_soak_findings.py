@@ -87,3 +87,42 @@ def test_a_key_that_is_dropped_and_put_back_restarts_no_pod_that_kept_it():
     assert "extra" in world.running["files"].files
     assert ("s", "extra") in world.running["bulk"].env
     assert restarts(world) == {"bulk": 1, "files": 1}
+
+
+@pytest.mark.parametrize("listed_first", ["held", "passed"])
+def test_the_same_value_restarts_no_polled_mount_after_two_versions_in_one_second(listed_first):
+    world = World({"s": ["db"]}, {"files": (["s"], [])})
+    world.rotate("db", "passed")
+    world.tick(-5)
+    world.rotate("db", "held")
+    world.reconcile()
+    world.vault["db"][:2] = sorted(world.vault["db"][:2], key=lambda each: each[1] != listed_first.encode())
+
+    for _ in range(2):
+        world.tick(60)
+        world.rotate("db", "held")
+        running = world.running["files"]
+        polled = replace(running.workload.pods[0], mounted={"s": {"secret/db": world.vault["db"][0][0].id}})
+        running.workload = replace(running.workload, pods=(polled,))
+        world.reconcile()
+
+    assert restarts(world) == {"files": 1}
+
+
+def test_a_reader_that_waits_through_many_reverts_is_still_restarted():
+    world = World({"s": ["db"]}, {"reader": ([], [("s", "db")])})
+    reader = world.running["reader"]
+    reader.workload = replace(reader.workload, paused=True)
+    world.rotate("db", "new")
+    for _ in range(8):
+        world.reconcile()
+        world.tick(2 * 24 * 3600)
+        old = world.secrets["s"]
+        world.secrets["s"] = replace(
+            old, data={"db": b"db-0"}, written={"db": world.now}, claimed=frozenset(), resource_version="reverted"
+        )
+
+    reader.workload = replace(reader.workload, paused=False)
+    world.reconcile()
+
+    assert (world.stale(), restarts(world)) == (set(), {"reader": 1})

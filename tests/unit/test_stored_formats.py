@@ -62,7 +62,7 @@ ROWS = {
     ),
 }
 LEDGER = """{"v":1,"uid":"class-uid","generation":3,
-  "files":{"db":{"recipe":"kv/secret/db","version":"v2","same":["v1"],"tied":["v3"],"pinned":true,"since":1.0}},
+  "files":{"db":{"recipe":"kv/secret/db","version":"v2","same":["v1"],"tied":["v3"],"pinned":true,"since":1.0,"born":2.0}},
   "secrets":{"s":{"uid":"secret-uid","checked":1798182492.669,"resource_version":"253","written":1798182492.669,
     "contested":true,"reverts":1,"keys":{"pw":{"source":"kv/secret/db@v2","at":1798182492.654,
       "stale_before":1798182490.0,"fresh_from":1798182493.0,
