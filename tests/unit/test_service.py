@@ -16,7 +16,7 @@ from reconciler.domain.results import Reason, Result, State, Verdict
 from reconciler.domain.scope import Options, Request, Scope, Trigger
 from reconciler.domain.vault import ObjectRef
 from reconciler.planning.pacing import Patience, Progress, advance, backoff, still_queued
-from reconciler.runs import worker
+from reconciler.runs import serving, worker
 from reconciler.runs.fleet import Fleet
 from reconciler.runs.lease import Held, Lock, holding
 from reconciler.runs.passes import Pass
@@ -100,7 +100,7 @@ def test_a_cluster_that_left_the_fleet_is_not_reported_as_current(service):
 def test_a_date_that_a_sweep_will_not_wait_for_is_left_to_heal(service, monkeypatch):
     opens = time.time() + 3600
     pending = Pass("a", [result(State.PENDING, Reason.OUTSIDE_WINDOW, opens)])
-    monkeypatch.setattr(worker, "_look", lambda *_: pending)
+    monkeypatch.setattr(serving, "_look", lambda *_: pending)
     service.records.set_caught_up("a", True)
     run = service.submit(request(trigger=Trigger.SWEEP))
     deliver(service)
