@@ -46,6 +46,6 @@ def _sighting(starts: list[ContainerStart], marks: Mapping[str, str]) -> Sightin
         return frozenset(version for run in runs for version, mark in marks.items() if run.holds(mark))
 
     ready = [run for run in starts if run.ready and run.ended_at is None]
-    crashed = [run for run in starts if run.restart_count]
+    crashed = [run for run in starts if run.exit_code]
     pods = {run.pod_uid: run.started_at for run in reversed(starts)}
     return Sighting(versions(ready), versions(starts), versions(crashed), len(ready), pods)

@@ -57,14 +57,19 @@ def test_no_pod_ends_stale_though_old_pods_keep_rewriting_the_secret(either, vau
 
 
 @pytest.mark.node(driver="1.6")
-def test_a_container_that_starts_during_a_revert_is_replaced(reconciler, vault, namespace, node):
+def test_a_container_that_starts_during_a_revert_is_replaced(reconciler, vault, namespace, node, proxy):
+    reconciler.enrol(namespace, through=proxy)
     deploy_usual(vault, namespace)
-    old = node.pods("web")[0]
-    node.configure(sync_delay=3, start_delay=1)
+
+    def revert(_):
+        node.sync()
+        wait_for(lambda: namespace.secret("s") == {"pw": b"one"})
+        node.configure(sync_delay=5)
+
+    proxy.before(lambda request: request.is_write and request.path.endswith("/deployments/web"), revert)
     reconciler.rotate("db", "two", "--no-wait")
-    node.sync(old)
     wait_for(lambda: any(each.env["PW"] == "one" and each.holds("two") for each in node.live("web")))
-    node.configure(sync_delay=0, start_delay=0)
+    node.configure(sync_delay=0)
     namespace.wait_ready("web")
     assert "one" in node.values("web", "PW")
 

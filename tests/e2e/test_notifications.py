@@ -112,8 +112,10 @@ def test_a_failing_sink_is_retried_alone_and_a_refusing_one_is_given_up_visibly(
     host.wait_idle()
 
     assert sorted(each.status for each in flaky.requests) == [202, 202, 503]
-    assert [each["events"] for each in good.messages] == [["finished"], ["failed"]]
-    (problem,) = good.messages[1]["problems"]
+    # A queue keeps no order.
+    failed, finished = sorted(good.messages, key=lambda each: each["events"])
+    assert (failed["events"], finished["events"]) == (["failed"], ["finished"])
+    (problem,) = failed["problems"]
     assert f"slack {gone.variable} was given up" in problem["message"]
     assert len(gone.requests) == 2
     assert "notification.abandoned" in host.logs()

@@ -250,4 +250,5 @@ def test_a_namespace_whose_probes_fail_or_are_faked_holds_back_no_other(
 
     ran = probing.rotate(timeout=12)
 
-    assert (ran.status, other.secret("s"), node.values("web", "PW")) == (1, {"pw": b"one"}, {"two"}), ran
+    assert (ran.status, other.secret("s"), rollouts(namespace)) == (1, {"pw": b"one"}, 1), ran
+    wait_for(lambda: node.values("web", "PW") == {"two"})
