@@ -116,7 +116,6 @@ class Mount(Struct, frozen=True):
     credential: str = ""
     """`nodePublishSecretRef`."""
     containers: tuple[str, ...] = ()
-    sub_path: bool = False
 
 
 class Read(Struct, frozen=True):
@@ -164,6 +163,8 @@ class Pod(Struct, frozen=True):
     owner: Owner | None = None
     mounted: Mapping[str, Mapping[str, str]] = {}
     """By class, the version of each object id in the pod's status object."""
+    refreshed: frozenset[str] = frozenset()
+    """Classes whose status object has changed since the mount, as it does when the driver polls."""
 
 
 class Workload(Struct, frozen=True):

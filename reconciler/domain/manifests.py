@@ -164,7 +164,6 @@ def usage(spec: wire.PodSpec) -> Usage:
                     tuple(sorted(attributes.items())),
                     csi.node_publish_secret_ref.name if csi.node_publish_secret_ref else "",
                     user_names,
-                    any(at.sub_path or at.sub_path_expr for _, at in users),
                 )
             )
     return Usage(tuple(mounts), tuple(reads))
@@ -211,6 +210,12 @@ def _pod(raw: wire.Pod, statuses: Iterable[wire.MountStatus]) -> Pod:
             not each.ready and each.restart_count >= _RESTARTS_THAT_MAKE_A_LOOP
         )
     ready = next((each for each in raw.status.conditions or () if (each.type, each.status) == ("Ready", "True")), None)
+    own = {
+        each.status.secret_provider_class_name: each
+        for each in statuses
+        # A StatefulSet's pods reuse their names, so a status may be that of the pod before.
+        if each.status.mounted and all(owner.uid == meta.uid for owner in each.metadata.owner_references or ())
+    }
     return Pod(
         meta.namespace,
         meta.name,
@@ -225,12 +230,8 @@ def _pod(raw: wire.Pod, statuses: Iterable[wire.MountStatus]) -> Pod:
         waiting,
         (meta.annotations or {}).get(names.REVISION, ""),
         _controller(meta),
-        {
-            each.status.secret_provider_class_name: mounted_versions(each)
-            for each in statuses
-            # A StatefulSet's pods reuse their names, so a status may be that of the pod before.
-            if each.status.mounted and all(owner.uid == meta.uid for owner in each.metadata.owner_references or ())
-        },
+        {name: mounted_versions(each) for name, each in own.items()},
+        frozenset(name for name, each in own.items() if each.metadata.generation > 1),
     )
 
 

@@ -44,6 +44,7 @@ class PodMeta(Wire):
     uid: str = ""
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
+    generation: int = 1
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
     owner_references: list[OwnerReference] | None = None
@@ -51,7 +52,6 @@ class PodMeta(Wire):
 
 class Meta(PodMeta):
     resource_version: str = ""
-    generation: int = 1
     managed_fields: list[ManagedFields] | None = None
 
 
@@ -75,8 +75,6 @@ class EnvFrom(Wire):
 
 class VolumeMount(Wire):
     name: str = ""
-    sub_path: str | None = None
-    sub_path_expr: str | None = None
 
 
 class Container(Wire):

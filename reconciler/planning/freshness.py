@@ -80,7 +80,7 @@ def _mounted(
         elif any(file.had_other_value_at(start) for start in starts):
             # The driver may have refreshed the file, but the program read it before the value existed.
             freshness, shown = Freshness.STALE, None
-        elif named or (shown and not mount.sub_path) or file.sole or pod.created > file.born:
+        elif named or (shown and mount.class_name not in pod.refreshed) or file.sole or pod.created > file.born:
             freshness = Freshness.FRESH if mounted is not None or named else Freshness.UNKNOWN
         else:
             freshness = Freshness.UNKNOWN

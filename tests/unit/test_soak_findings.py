@@ -126,3 +126,16 @@ def test_a_reader_that_waits_through_many_reverts_is_still_restarted():
     world.reconcile()
 
     assert (world.stale(), restarts(world)) == (set(), {"reader": 1})
+
+
+@pytest.mark.parametrize(("refreshed", "state"), [(frozenset({"s"}), "unknown"), (frozenset(), "current")])
+def test_a_pod_from_the_versions_own_second_is_fresh_only_if_no_poll_changed_its_status(refreshed, state):
+    world = World({"s": ["db"]}, {"files": (["s"], [])})
+    world.rotate("db", "new")
+    world.tick(-5)
+    world.replace_pod("files")
+    world.tick()
+    running = world.running["files"]
+    running.workload = replace(running.workload, pods=(replace(running.workload.pods[0], refreshed=refreshed),))
+
+    assert [each.state for each in world.reconcile().results if each.name == "files"] == [state]
