@@ -55,7 +55,7 @@ def test_a_fleet_stays_current_through_stops_moves_and_expired_tokens(
     configured = arm.add_cluster("alpha", proxies[0])
     granted = arm.add_cluster("beta", proxies[1], tags=TAGS)
     arm.add_cluster("gamma", proxies[2], tags=TAGS | {"kv-reconciler-wave": "1"})
-    arm.add_cluster("bare", make_proxy(driverless_cluster), tags=TAGS)
+    bare = arm.add_cluster("bare", make_proxy(driverless_cluster), tags=TAGS)
     untagged = arm.add_cluster("untagged", make_proxy(namespaces[0].cluster))
     on_aks.config["clusters"] = [{"name": "main", "aks": configured.id, "namespaces": [namespaces[0].name]}]
     grantees = ("main", granted.id, "gamma", "*gamma")
@@ -87,7 +87,8 @@ def test_a_fleet_stays_current_through_stops_moves_and_expired_tokens(
 
     identity.expire_tokens()
     app.fire("sweep")
-    assert 401 in {each.status for proxy in (configured.endpoint, *proxies) for each in proxy.requests}
+    # The clusters share the token, so whichever is asked first may be the only one to refuse it.
+    assert 401 in {each.status for proxy in (configured.endpoint, bare.endpoint, *proxies) for each in proxy.requests}
     assert (app.latest()["outcome"], fleet()) == ("current", [({"three"}, 2)] * 3)
     assert untagged.endpoint.requests == []
 

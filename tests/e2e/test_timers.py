@@ -71,6 +71,8 @@ def test_sweep_catches_dropped_events_and_is_cheap_when_idle(
     assert sweep()[0].count("/secrets") == 1
     assert [holds(*each) for each in zip(namespaces, nodes, strict=True)] == [({"two"}, 1)] * 3
 
+    # A reading from the version's first seconds is not trusted, as a twin could follow unseen.
+    app.wait(lambda: time.time() > vault.find("db").created + 3)
     sweep()
     assert sweep() == (["/secrets"], [])
 
