@@ -13,7 +13,7 @@ import msgspec
 
 from reconciler.adapters.kube import APPLY_PATCH, Kube
 from reconciler.adapters.parallel import gather
-from reconciler.domain import ledger, manifests, names, wire
+from reconciler.domain import ledger, manifests, names, wire, workloads
 from reconciler.domain.cluster import Kind, Owner, ProviderClass, Secret, SecretSpec, Workload, is_resource_name
 from reconciler.domain.errors import ConflictError, PermanentError
 
@@ -25,7 +25,7 @@ _RESOURCES: dict[str, tuple[str, str]] = {
     Kind.POD: ("v1", "pods"),
     "status": (names.CSI_API, "secretproviderclasspodstatuses"),
     "event": ("v1", "events"),
-    **{kind.value: (version, f"{kind.lower()}s") for kind, version in manifests.API_VERSIONS.items()},
+    **{kind.value: (version, f"{kind.lower()}s") for kind, version in workloads.API_VERSIONS.items()},
 }
 # Beyond this many namespaces, one list of the whole cluster costs less than a list of each.
 _MOST_NAMESPACES_ONE_BY_ONE = 8
@@ -82,7 +82,7 @@ class Cluster:
         calls: list[Callable[[], list[Any]]] = [
             partial(self._list, Kind.POD, wire.Pod, namespaces, lambda raw: raw, fieldSelector=live),
             partial(self._list, "status", wire.MountStatus, namespaces, lambda raw: raw),
-            *(partial(self._controllers, kind, namespaces) for kind in manifests.API_VERSIONS),
+            *(partial(self._controllers, kind, namespaces) for kind in workloads.API_VERSIONS),
         ]
         pods, statuses, *controllers = gather(calls)
         grouped: dict[str, tuple[list[Any], list[Any], list[Any]]] = defaultdict(lambda: ([], [], []))
@@ -91,7 +91,7 @@ class Cluster:
         for index, items in ((1, pods), (2, statuses)):
             for each in items:
                 grouped[each.metadata.namespace][index].append(each)
-        return {namespace: manifests.workloads(*grouped.pop(namespace, ([], [], []))) for namespace in namespaces}
+        return {namespace: workloads.assemble(*grouped.pop(namespace, ([], [], []))) for namespace in namespaces}
 
     def typed_secrets(self, namespaces: Collection[str]) -> set[tuple[str, str]]:
         """The namespace and name of each Secret that is not Opaque. Metadata alone does not give a Secret's type."""
@@ -126,13 +126,13 @@ class Cluster:
             return []
         try:
             # The API server checks little of a Rollout's template. The pods of one that we cannot read count as bare.
-            convert = partial(manifests.controller, kind)
+            convert = partial(workloads.controller, kind)
             return self._list(kind, wire.Controller, namespaces, convert, skip_malformed=kind is Kind.ROLLOUT)
         except PermanentError as error:
             if kind is not Kind.ROLLOUT or error.status not in (403, 404):
                 raise
             # Authorisation comes before routing, so a 403 does not say whether Argo Rollouts is installed at all.
-            served = self.kube.get(f"/apis/{manifests.API_VERSIONS[kind]}", _Resources) if error.status == 403 else None
+            served = self.kube.get(f"/apis/{workloads.API_VERSIONS[kind]}", _Resources) if error.status == 403 else None
             if served and any(each.name == "rollouts" for each in served.resources):
                 raise
             self._no_rollouts_until = time.monotonic() + _RECHECK_ROLLOUTS_AFTER
@@ -218,7 +218,7 @@ class Cluster:
 
         def unchanged() -> Workload | None:
             raw = self.kube.get(at, wire.Controller)
-            now = manifests.controller(seen.kind, raw) if raw else None
+            now = workloads.controller(seen.kind, raw) if raw else None
             same = now and (now.uid, now.generation, now.annotations) == (seen.uid, seen.generation, seen.annotations)
             return now if same else None
 

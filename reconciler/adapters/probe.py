@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from reconciler.adapters.cluster import Cluster, path
-from reconciler.domain import manifests, names, wire
+from reconciler.domain import names, wire, workloads
 from reconciler.domain.cluster import Kind
 from reconciler.domain.content import Content
 from reconciler.domain.errors import ConflictError, PermanentError
@@ -65,7 +65,7 @@ class Probes:
         if status and mounted:
             secret = self._cluster.secret(namespace, probe.name) if probe.keys else None
             if not probe.keys or (secret and probe.keys.keys() <= secret.data.keys()):
-                shown = manifests.mounted_versions(status)
+                shown = workloads.mounted_versions(status)
                 versions = {
                     file.path: shown.get(file.status_id, "") if file.status_id else file.version.id
                     for file in probe.fetch.files

@@ -15,7 +15,7 @@ from reconciler.adapters.credential import ca_bundle
 from reconciler.domain.config import NotificationConfig
 from reconciler.domain.errors import PermanentError, ServiceError, TemporaryError
 from reconciler.domain.notifications import Notification
-from reconciler.planning import chat
+from reconciler.planning.notifications import chat
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential

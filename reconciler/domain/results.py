@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from reconciler.domain.cluster import Kind
+from reconciler.domain.errors import ServiceError, TemporaryError
 
 
 class State(StrEnum):
@@ -119,6 +120,12 @@ class Verdict(Struct, frozen=True):
     message: str
     retry_at: float | None = None
     """Looking again before this time is of no use."""
+
+
+def service_verdict(error: ServiceError, reason: Reason, now: float) -> Verdict:
+    if isinstance(error, TemporaryError):
+        return Verdict(State.WAITING, reason, str(error), now + error.retry_after if error.retry_after else None)
+    return Verdict(State.BLOCKED, reason, str(error))
 
 
 def worst(verdicts: Iterable[Verdict | None]) -> Verdict | None:

@@ -266,3 +266,12 @@ class Secret(Wire):
 class Event(Wire):
     reason: str = ""
     message: str = ""
+
+
+def seconds(moment: datetime | None) -> float:
+    return moment.timestamp() if moment else 0
+
+
+def edited(meta: Meta) -> float:
+    times = [seconds(each.time) for each in meta.managed_fields or () if each.fields_v1 and each.fields_v1.spec]
+    return max(times, default=seconds(meta.creation_timestamp))

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from reconciler.domain.results import Reason, State, Verdict, worst
 from reconciler.domain.vault import Version
 from reconciler.planning import timing
-from reconciler.planning.classes import ClassState
-from reconciler.planning.files import FileState
-from reconciler.planning.freshness import Freshness
-from reconciler.planning.keys import Condition
+from reconciler.planning.evidence.classes import ClassState
+from reconciler.planning.evidence.files import FileState
+from reconciler.planning.evidence.freshness import Freshness
+from reconciler.planning.evidence.keys import Condition
 from reconciler.planning.situation import Situation
 from reconciler.planning.standing import Standing
 

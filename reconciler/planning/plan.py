@@ -9,14 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from reconciler.domain.results import Reason, State, Verdict, worst
 from reconciler.domain.vault import ObjectRef
-from reconciler.planning import files, targets, verdicts
-from reconciler.planning.classes import ClassState, judge_classes, keeper
+from reconciler.planning import targets, verdicts
+from reconciler.planning.evidence import files
+from reconciler.planning.evidence.classes import ClassState, judge_classes, keeper
+from reconciler.planning.evidence.usage import Graph, graph
 from reconciler.planning.holds import hold
 from reconciler.planning.situation import Plan, Restart, Situation
 from reconciler.planning.sourcing import PROBING
 from reconciler.planning.standing import Standing, standing
 from reconciler.planning.sync import Sync, sync
-from reconciler.planning.usage import Graph, graph
 
 
 def plan(situation: Situation, usage: Graph | None = None) -> Plan:

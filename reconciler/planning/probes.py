@@ -1,19 +1,17 @@
 """The probe: a copy of a class and a short-lived pod that mounts it as a workload would."""
 
-import hashlib
 from dataclasses import replace
 from typing import Any
-
-import msgspec
 
 from reconciler.domain import names
 from reconciler.domain.cluster import Mount, Placement, Workload
 from reconciler.domain.config import ProbeConfig
 from reconciler.domain.content import Fetch
+from reconciler.domain.fingerprint import fingerprint
 from reconciler.domain.objects import dump_objects
-from reconciler.planning.classes import ClassState
+from reconciler.planning.evidence.classes import ClassState
+from reconciler.planning.evidence.usage import mount_of
 from reconciler.planning.situation import Probe
-from reconciler.planning.usage import mount_of
 
 _NO_SIDECAR_LABELS = {
     "sidecar.istio.io/inject": "false",
@@ -30,11 +28,6 @@ _NO_SIDECAR_ANNOTATIONS = {
 }
 _NOBODY = 65534
 _SIZE = {"cpu": "10m", "memory": "32Mi"}
-
-
-def fingerprint(*parts: object) -> str:
-    """A short name for names and version ids. Never give it a secret value."""
-    return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()[:16]
 
 
 def _attributes(mount: Mount) -> dict[str, str]:

@@ -6,7 +6,7 @@ from reconciler.domain import names
 from reconciler.domain.cluster import Kind, Pod, Workload
 from reconciler.domain.ledger import RestartRecord
 from reconciler.domain.results import Reason, State, Verdict
-from reconciler.planning.freshness import came_after
+from reconciler.planning.evidence.freshness import came_after
 
 # After this, pods that are not ready are the workload's own affair rather than our rollout's failure.
 _ANSWERABLE_FOR = 3600

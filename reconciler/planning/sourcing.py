@@ -7,11 +7,12 @@ from reconciler.domain.cluster import Workload
 from reconciler.domain.content import Fetch
 from reconciler.domain.ledger import ProbeRecord
 from reconciler.domain.results import Reason, State, Verdict
-from reconciler.planning import files, probes
-from reconciler.planning.classes import ClassState
+from reconciler.planning import probes
+from reconciler.planning.evidence import files
+from reconciler.planning.evidence.classes import ClassState
+from reconciler.planning.evidence.usage import Graph
 from reconciler.planning.situation import Probe, Situation
 from reconciler.planning.standing import Standing
-from reconciler.planning.usage import Graph
 
 # A success covers the restarts that queue behind a budget; a failure keeps timers from probing in a loop.
 PROBE_REMEMBERED_FOR = 600

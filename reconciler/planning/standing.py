@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from reconciler.domain import names
 from reconciler.domain.cluster import RESTARTABLE, Kind, Workload
+from reconciler.domain.fingerprint import fingerprint
 from reconciler.domain.ledger import RestartRecord, Try, restart_of
 from reconciler.domain.results import Reason, State, Verdict
 from reconciler.planning import permission, rollouts, timing
-from reconciler.planning.classes import Classes, ClassState
-from reconciler.planning.freshness import Freshness, Holding, came_after, holdings
-from reconciler.planning.probes import fingerprint
-from reconciler.planning.secrets import SecretState
+from reconciler.planning.evidence.classes import Classes, ClassState
+from reconciler.planning.evidence.freshness import Freshness, Holding, came_after, holdings
+from reconciler.planning.evidence.secrets import SecretState
+from reconciler.planning.evidence.usage import Consumer
 from reconciler.planning.situation import Situation
-from reconciler.planning.usage import Consumer
 
 MOST_ATTEMPTS = 3
 MOST_ATTEMPTS_WHEN_REVERTED = 2

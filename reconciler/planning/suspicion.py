@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from reconciler.domain.cluster import ProviderClass, Secret
 from reconciler.domain.ledger import ledger_of
-from reconciler.planning.keys import untouched
+from reconciler.planning.evidence.keys import untouched
 
 
 def is_suspect(provider: ProviderClass, secrets: Mapping[str, Secret]) -> bool:

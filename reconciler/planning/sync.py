@@ -7,15 +7,16 @@ from msgspec.structs import replace
 
 from reconciler.domain.ledger import Ledger, SecretRecord
 from reconciler.domain.results import Reason, State, Verdict
-from reconciler.planning import holds, secrets
-from reconciler.planning.classes import ClassState
-from reconciler.planning.freshness import Freshness
-from reconciler.planning.keys import Condition
-from reconciler.planning.secrets import SecretState
+from reconciler.planning import holds
+from reconciler.planning.evidence import secrets
+from reconciler.planning.evidence.classes import ClassState
+from reconciler.planning.evidence.freshness import Freshness
+from reconciler.planning.evidence.keys import Condition
+from reconciler.planning.evidence.secrets import SecretState
+from reconciler.planning.evidence.usage import Graph
 from reconciler.planning.situation import ClassWrite, Situation
 from reconciler.planning.sourcing import PROBE_REMEMBERED_FOR, PROBING, Sourcing, sourcing
 from reconciler.planning.standing import Standing
-from reconciler.planning.usage import Graph
 
 MOST_REWRITES = 3
 

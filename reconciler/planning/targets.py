@@ -7,14 +7,14 @@ from reconciler.domain.cluster import Kind
 from reconciler.domain.results import ObjectUse, Reason, Result, State, Verdict
 from reconciler.domain.vault import History
 from reconciler.planning import rollouts
-from reconciler.planning.classes import ClassState
-from reconciler.planning.files import FileState
-from reconciler.planning.freshness import Freshness, Holding
-from reconciler.planning.keys import Condition
-from reconciler.planning.secrets import SecretState
+from reconciler.planning.evidence.classes import ClassState
+from reconciler.planning.evidence.files import FileState
+from reconciler.planning.evidence.freshness import Freshness, Holding
+from reconciler.planning.evidence.keys import Condition
+from reconciler.planning.evidence.secrets import SecretState
+from reconciler.planning.evidence.usage import Graph
 from reconciler.planning.situation import Situation
 from reconciler.planning.standing import Standing
-from reconciler.planning.usage import Graph
 
 
 def worth_reporting(user: Standing) -> bool:

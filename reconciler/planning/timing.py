@@ -8,7 +8,7 @@ from reconciler.domain.cluster import Workload
 from reconciler.domain.errors import InputError
 from reconciler.domain.results import Reason, State, Verdict
 from reconciler.domain.windows import next_opening, parse_windows
-from reconciler.planning.files import FileState
+from reconciler.planning.evidence.files import FileState
 from reconciler.planning.situation import Rules
 
 

@@ -7,8 +7,8 @@ from reconciler.domain.cluster import Kind
 from reconciler.domain.ledger import FORMAT, RestartRecord
 from reconciler.domain.results import Reason, State, Verdict
 from reconciler.planning import rollouts
-from reconciler.planning.freshness import Freshness
-from reconciler.planning.keys import Condition
+from reconciler.planning.evidence.freshness import Freshness
+from reconciler.planning.evidence.keys import Condition
 from reconciler.planning.situation import Restart, Situation
 from reconciler.planning.standing import Standing, reverted_verdict
 

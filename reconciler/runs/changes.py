@@ -13,9 +13,8 @@ from reconciler.domain import names
 from reconciler.domain.cluster import Kind, Owner, ProviderClass, Secret
 from reconciler.domain.errors import ConflictError, ServiceError
 from reconciler.domain.ledger import Try, ledger_of
-from reconciler.domain.results import Reason, State, Verdict
+from reconciler.domain.results import Reason, State, Verdict, service_verdict
 from reconciler.domain.scope import Release
-from reconciler.planning.files import service_verdict
 from reconciler.planning.situation import ClassWrite, Restart
 
 _EDITED = Verdict(State.WAITING, Reason.CONCURRENT_EDIT, "Someone else changed it meanwhile. Looking again.")

@@ -7,7 +7,7 @@ from functools import partial
 from reconciler.adapters.cluster import Cluster
 from reconciler.adapters.inspection import Inspection
 from reconciler.adapters.parallel import gather
-from reconciler.domain import manifests, names
+from reconciler.domain import manifests, names, workloads
 from reconciler.domain.cluster import Kind
 from reconciler.domain.errors import InputError, ServiceError
 from reconciler.domain.vault import ObjectRef
@@ -83,7 +83,7 @@ class ClusterExamination:
 
     def _rights(self, link: Link) -> Check:
         inspection = self._inspection
-        argo = inspection.serves(manifests.API_VERSIONS[Kind.ROLLOUT], "rollouts")
+        argo = inspection.serves(workloads.API_VERSIONS[Kind.ROLLOUT], "rollouts")
         needed = [
             (namespace, right)
             for namespace in self._namespaces or [""]

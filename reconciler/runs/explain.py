@@ -7,7 +7,7 @@ from functools import partial
 from reconciler.domain.errors import InputError, ServiceError
 from reconciler.domain.scope import Options, Request, Scope, Trigger
 from reconciler.domain.status import Explanation, Forecast
-from reconciler.planning.forecast import explanation, forecast, unforeseen
+from reconciler.planning.reporting.forecast import explanation, forecast, unforeseen
 from reconciler.runs.fleet import Fleet, Member
 from reconciler.runs.looking import gather_until, situations, too_slow
 from reconciler.runs.observation import observe

@@ -9,7 +9,7 @@ from typing import TypeVar
 from reconciler.adapters.cluster import Cluster
 from reconciler.domain.results import Reason, Result, State, Verdict
 from reconciler.domain.scope import Request
-from reconciler.planning.classes import objects_needed
+from reconciler.planning.evidence.classes import objects_needed
 from reconciler.planning.situation import Rules, Situation
 from reconciler.runs.fleet import Fleet, Member
 from reconciler.runs.observation import Observation

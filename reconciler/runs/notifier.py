@@ -17,11 +17,11 @@ from reconciler.adapters.table import Table
 from reconciler.domain import names
 from reconciler.domain.config import NotificationConfig
 from reconciler.domain.errors import ConflictError, InputError, ServiceError, TemporaryError
+from reconciler.domain.fingerprint import fingerprint
 from reconciler.domain.notifications import Notification
 from reconciler.domain.scope import Trigger
-from reconciler.planning.announcement import notification
-from reconciler.planning.news import REMEMBERED_FOR, Memory, news
-from reconciler.planning.probes import fingerprint
+from reconciler.planning.notifications.announcement import notification
+from reconciler.planning.notifications.news import REMEMBERED_FOR, Memory, news
 from reconciler.runs.lease import lease
 from reconciler.runs.records import cluster_key
 from reconciler.runs.service import MESSAGE_FORMAT, Service

@@ -9,8 +9,8 @@ from reconciler.domain import manifests
 from reconciler.domain.cluster import ProviderClass, Secret, Snapshot
 from reconciler.domain.config import Config
 from reconciler.domain.scope import Request, Scope, Trigger, select
+from reconciler.planning.evidence.usage import Graph, graph
 from reconciler.planning.suspicion import is_suspect
-from reconciler.planning.usage import Graph, graph
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,11 @@ from reconciler.adapters.kube import UNREACHABLE
 from reconciler.adapters.parallel import gather
 from reconciler.domain.cluster import Kind
 from reconciler.domain.errors import ClusterStoppedError, InputError, ServiceError
-from reconciler.domain.results import Reason, Result, State, Verdict
+from reconciler.domain.results import Reason, Result, State, Verdict, service_verdict
 from reconciler.domain.scope import Options, Request, Scope, Trigger
 from reconciler.domain.vault import Histories, History, Version
 from reconciler.planning import waves
-from reconciler.planning.classes import objects_needed
-from reconciler.planning.files import service_verdict
+from reconciler.planning.evidence.classes import objects_needed
 from reconciler.planning.situation import Rules
 from reconciler.runs import sources
 from reconciler.runs.fleet import Fleet, Member

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from reconciler.adapters.parallel import gather
 from reconciler.adapters.table import Table, update
 from reconciler.domain.cluster import Kind
+from reconciler.domain.fingerprint import fingerprint
 from reconciler.domain.results import Outcome, Reason, Report, Result, State, Verdict, report
 from reconciler.domain.scope import Request
 from reconciler.planning.pacing import Progress
-from reconciler.planning.probes import fingerprint
 
 RUN_ID = re.compile(r"[0-9]{13}-[0-9a-f]{12}")
 HEAL_KEY = "heal"

@@ -16,7 +16,7 @@ from reconciler.domain import names
 from reconciler.domain.errors import ConflictError, ServiceError
 from reconciler.domain.results import Outcome, Result, State
 from reconciler.domain.scope import Request, Scope, Trigger
-from reconciler.planning.news import problem_ids
+from reconciler.planning.notifications.news import problem_ids
 from reconciler.planning.pacing import Progress
 from reconciler.runs.fleet import Fleet
 from reconciler.runs.passes import CLUSTERS_AT_ONCE

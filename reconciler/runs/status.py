@@ -12,7 +12,7 @@ from reconciler.domain.findings import Code, Finding
 from reconciler.domain.results import Reason, State
 from reconciler.domain.scope import Options, Request, Scope, Trigger
 from reconciler.domain.status import ClassSummary, ClusterSummary, Status, Target
-from reconciler.planning import findings, status, strays
+from reconciler.planning.reporting import findings, status, strays
 from reconciler.runs.fleet import Fleet, Member
 from reconciler.runs.looking import gather_until, situations, too_slow
 from reconciler.runs.observation import Observation, observe

@@ -19,10 +19,9 @@ from reconciler.domain.cluster import RESTARTABLE
 from reconciler.domain.content import Content, Fetch
 from reconciler.domain.errors import ServiceError
 from reconciler.domain.ledger import ProbeRecord
-from reconciler.domain.results import Reason, Result, State, Verdict
+from reconciler.domain.results import Reason, Result, State, Verdict, service_verdict
 from reconciler.domain.vault import History, ObjectRef, Version
 from reconciler.planning import budget
-from reconciler.planning.files import service_verdict
 from reconciler.planning.plan import plan
 from reconciler.planning.situation import Plan, Restart, Rules, Situation
 from reconciler.runs import changes, sources

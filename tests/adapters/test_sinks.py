@@ -13,8 +13,8 @@ from reconciler.domain.config import NotificationConfig, parse_config
 from reconciler.domain.errors import PermanentError, TemporaryError
 from reconciler.domain.results import Reason, Result, State
 from reconciler.domain.scope import Expiry, Trigger
-from reconciler.planning.announcement import notification
-from reconciler.planning.news import News
+from reconciler.planning.notifications.announcement import notification
+from reconciler.planning.notifications.news import News
 from sandbox.wire import Response
 from tests.e2e.receivers import Receiver, slack_lines, teams_lines
 

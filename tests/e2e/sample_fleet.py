@@ -10,7 +10,7 @@ from reconciler.domain.cluster import Kind
 from reconciler.domain.findings import Code, Finding
 from reconciler.domain.results import ObjectUse, Reason, State, worst_first
 from reconciler.domain.status import ClassSummary, ClusterSummary, Status, Target
-from reconciler.planning.status import counts, outcome
+from reconciler.planning.reporting.status import counts, outcome
 from sandbox.browser import Browser
 
 NOW = 1_800_000_000

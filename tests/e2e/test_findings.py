@@ -9,7 +9,7 @@ from pathlib import Path
 
 from reconciler.domain.findings import Code
 from reconciler.domain.results import Outcome, Reason, State
-from reconciler.planning.forecast import Untouched
+from reconciler.planning.reporting.forecast import Untouched
 from sandbox import manifests
 from sandbox.tools import tool_env
 from sandbox.waiting import wait_for

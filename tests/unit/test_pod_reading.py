@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from reconciler.domain import manifests, wire
+from reconciler.domain import wire, workloads
 
 
 @pytest.mark.parametrize(
@@ -20,6 +20,6 @@ def test_only_a_container_that_really_ran_has_a_start_time(terminated, started):
     }
     pod = msgspec.convert({"status": {"phase": "Running", "containerStatuses": [status]}}, wire.Pod)
 
-    (workload,) = manifests.workloads([], [pod], [])
+    (workload,) = workloads.assemble([], [pod], [])
 
     assert workload.pods[0].started == started

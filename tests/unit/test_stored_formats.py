@@ -13,7 +13,7 @@ from reconciler.domain.ledger import ledger_of, restart_of
 from reconciler.domain.notifications import Notification
 from reconciler.domain.vault import History
 from reconciler.planning.budget import Slot
-from reconciler.planning.news import Memory
+from reconciler.planning.notifications.news import Memory
 from reconciler.planning.pacing import Progress
 from reconciler.runs.catalog import Throttle
 from reconciler.runs.lease import Lock

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from reconciler.domain import manifests, names, wire
+from reconciler.domain import manifests, names, wire, workloads
 from reconciler.domain.cluster import Kind, ProviderClass, Usage
 from reconciler.domain.documents import Node
 from reconciler.planning.lint.findings import Code, Finding
 from reconciler.planning.lint.resources import Resource, child, fields_at, text_at, walk
 
 _POD_SPECS = {Kind.POD.value: ("spec",), Kind.CRON_JOB.value: ("spec", "jobTemplate", "spec", "template", "spec")}
-_KNOWN_KINDS = frozenset({Kind.POD, *manifests.API_VERSIONS})
+_KNOWN_KINDS = frozenset({Kind.POD, *workloads.API_VERSIONS})
 _CSI_GROUP = names.CSI_API.partition("/")[0]
 _POD_STATUS = "SecretProviderClassPodStatus"
 _OLD_BOOLEANS = {"yes": "true", "y": "true", "on": "true", "no": "false", "n": "false", "off": "false"}
@@ -82,7 +82,7 @@ def _add(inventory: Inventory, resource: Resource) -> None:
                 inventory.mounts[name].append((resource, node))
         pod_spec = child(resource.node, *_POD_SPECS.get(resource.kind, ("spec", "template", "spec")))
         if pod_spec and child(pod_spec, "containers"):
-            usage = manifests.usage(msgspec.convert(_spelled(pod_spec), wire.PodSpec, strict=False))
+            usage = workloads.usage(msgspec.convert(_spelled(pod_spec), wire.PodSpec, strict=False))
             inventory.workloads.append(DeclaredWorkload(resource, pod_spec, usage))
 
 

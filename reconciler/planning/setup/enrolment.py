@@ -9,7 +9,7 @@ from reconciler.domain import config_values, names
 from reconciler.domain.config import ProbeConfig
 from reconciler.domain.documents import quote
 from reconciler.domain.errors import InputError
-from reconciler.planning.probes import fingerprint
+from reconciler.domain.fingerprint import fingerprint
 from reconciler.planning.setup.cel import literal
 from reconciler.planning.setup.fence import Policy, policies
 from reconciler.planning.setup.rights import rules

@@ -4,7 +4,7 @@ import html
 import re
 
 from reconciler.domain.notifications import Notification
-from reconciler.planning.announcement import lines
+from reconciler.planning.notifications.announcement import lines
 
 # Even if every byte needs escaping, a line fits Slack's 3,000 characters and a card Teams' 28 KB.
 _LONGEST_LINE = 480

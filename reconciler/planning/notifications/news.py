@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from reconciler.domain.cluster import Kind
 from reconciler.domain.durations import DAY
+from reconciler.domain.fingerprint import fingerprint
 from reconciler.domain.results import Reason, Result, State
 from reconciler.domain.scope import Expiry, Request, Scope, Trigger
-from reconciler.planning.probes import fingerprint
 
 # Longer than a run can wait for a date, and than Event Grid repeats an event.
 REMEMBERED_FOR = 8 * DAY

@@ -9,9 +9,9 @@ from msgspec import structs
 from reconciler.domain.cluster import Kind
 from reconciler.domain.results import SERVICE_TROUBLE, Outcome, Reason, Result, State, Verdict, report
 from reconciler.domain.status import ClassSummary, Target
+from reconciler.planning.evidence.usage import Graph
 from reconciler.planning.plan import plan
 from reconciler.planning.situation import Situation
-from reconciler.planning.usage import Graph
 
 
 def unknown_if_unread(result: Result) -> Result:

@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from reconciler.domain.cluster import RESTARTABLE, Kind
 from reconciler.domain.config import NotificationEvent
+from reconciler.domain.fingerprint import fingerprint
 from reconciler.domain.notifications import Expiring, Notification
 from reconciler.domain.results import Reason, Result, report, worst_first
 from reconciler.domain.scope import Expiry, Trigger
-from reconciler.planning.news import News, is_problem, problem_ids
-from reconciler.planning.probes import fingerprint
+from reconciler.planning.notifications.news import News, is_problem, problem_ids
 from reconciler.planning.timing import moment
 
 # These keep a notification inside a table's row and an Event Grid event, about a megabyte each.

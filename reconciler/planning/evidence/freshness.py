@@ -7,12 +7,12 @@ from enum import IntEnum
 
 from reconciler.domain.cluster import Kind, Mount, Pod, Read, SecretSpec, Workload
 from reconciler.domain.ledger import KeyRecord, Lack, RestartRecord
-from reconciler.planning.classes import Classes, ClassState
-from reconciler.planning.files import FileState
-from reconciler.planning.keys import Condition
-from reconciler.planning.secrets import holds_other
+from reconciler.planning.evidence.classes import Classes, ClassState
+from reconciler.planning.evidence.files import FileState
+from reconciler.planning.evidence.keys import Condition
+from reconciler.planning.evidence.secrets import holds_other
+from reconciler.planning.evidence.usage import Consumer
 from reconciler.planning.situation import CLOCK_MARGIN
-from reconciler.planning.usage import Consumer
 
 
 class Freshness(IntEnum):

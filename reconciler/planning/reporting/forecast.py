@@ -11,10 +11,10 @@ from reconciler.domain.cluster import Kind
 from reconciler.domain.results import Reason, Result, State
 from reconciler.domain.status import Explanation, Forecast
 from reconciler.domain.vault import History, Version
+from reconciler.planning.evidence.usage import Graph
 from reconciler.planning.plan import plan
+from reconciler.planning.reporting.status import unknown_if_unread
 from reconciler.planning.situation import CLOCK_MARGIN, Situation
-from reconciler.planning.status import unknown_if_unread
-from reconciler.planning.usage import Graph
 
 NEXT_VERSION = "next"
 

@@ -12,8 +12,8 @@ from reconciler.domain.findings import Code, Finding
 from reconciler.domain.objects import ObjectSpec
 from reconciler.domain.results import Reason, Result
 from reconciler.domain.vault import Histories, History, Version
+from reconciler.planning.evidence.usage import Graph
 from reconciler.planning.timing import moment
-from reconciler.planning.usage import Graph
 
 # When Key Vault sends its own near-expiry event.
 NEAR_EXPIRY = 30 * DAY

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from reconciler.domain.cluster import ProviderClass, Secret
 from reconciler.domain.ledger import KeyRecord, Lack, Period, SecretRecord
-from reconciler.planning.files import FileState
+from reconciler.planning.evidence.files import FileState
 from reconciler.planning.situation import CLOCK_MARGIN
 
 _MOST_PERIODS = 4

@@ -8,7 +8,7 @@ from reconciler.domain import manifests
 from reconciler.domain.cluster import Kind, ProviderClass, Secret, Workload
 from reconciler.domain.config import ClusterConfig
 from reconciler.domain.findings import Code, Finding
-from reconciler.planning.usage import usages
+from reconciler.planning.evidence.usage import usages
 
 _HOOK = "helm.sh/hook"
 _ARGO_CD = ("argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance")

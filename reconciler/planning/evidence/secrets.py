@@ -10,10 +10,10 @@ from reconciler.domain.errors import InputError
 from reconciler.domain.ledger import SecretRecord
 from reconciler.domain.objects import ObjectKind
 from reconciler.domain.results import Reason, State, Verdict
-from reconciler.planning.files import FileState
-from reconciler.planning.keys import Condition, KeyFacts, KeyState, key_state
+from reconciler.planning.evidence.files import FileState
+from reconciler.planning.evidence.keys import Condition, KeyFacts, KeyState, key_state
+from reconciler.planning.evidence.usage import Consumer, Graph
 from reconciler.planning.situation import SecretWrite, Situation
-from reconciler.planning.usage import Consumer, Graph
 
 TLS = "kubernetes.io/tls"
 _SPLIT_FILES = (".crt", ".key")

@@ -9,11 +9,11 @@ from reconciler.domain.content import Content
 from reconciler.domain.ledger import Ledger, ledger_of
 from reconciler.domain.results import Reason, State, Verdict
 from reconciler.domain.vault import ObjectRef
-from reconciler.planning.files import FileState, file_states
-from reconciler.planning.keys import untouched
-from reconciler.planning.secrets import SecretState, secret_state
+from reconciler.planning.evidence.files import FileState, file_states
+from reconciler.planning.evidence.keys import untouched
+from reconciler.planning.evidence.secrets import SecretState, secret_state
+from reconciler.planning.evidence.usage import Graph
 from reconciler.planning.situation import Situation
-from reconciler.planning.usage import Graph
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from reconciler.domain.cluster import ProviderClass
 from reconciler.domain.content import Content, Fetch, WantedFile
-from reconciler.domain.errors import ServiceError, TemporaryError
+from reconciler.domain.errors import ServiceError
 from reconciler.domain.ledger import FileRecord, Ledger
 from reconciler.domain.objects import ObjectSpec
-from reconciler.domain.results import Reason, State, Verdict
+from reconciler.domain.results import Reason, State, Verdict, service_verdict
 from reconciler.domain.vault import Histories, History, ObjectRef
 
 MOST_EARLIER_VERSIONS = 4
@@ -44,12 +44,6 @@ class FileState:
         """After a rollback, the value was also right for a time before `born`."""
         then = next((each for each in self.history.versions if each.created <= moment), None)
         return moment < self.born and (then is None or then.id not in self.same)
-
-
-def service_verdict(error: ServiceError, reason: Reason, now: float) -> Verdict:
-    if isinstance(error, TemporaryError):
-        return Verdict(State.WAITING, reason, str(error), now + error.retry_after if error.retry_after else None)
-    return Verdict(State.BLOCKED, reason, str(error))
 
 
 def file_states(

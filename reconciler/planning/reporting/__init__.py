@@ -1,0 +1,1 @@
+"""What `status` and `explain` say, derived from the planner's own verdicts."""
