@@ -10,11 +10,14 @@ param sweepWindow string
 param codeDeployed bool
 
 var finishedRuns = 'traces | where message has "run.finished" | extend entry = parse_json(message) | where tostring(entry["event"]) == "run.finished"'
+var byProblem = 'mv-expand problem = iff(array_length(entry["problems"]) > 0, entry["problems"], dynamic(["see the run"])) to typeof(string) | project timestamp, problem'
 var rules = [
   {
     name: 'failed-runs'
-    description: 'A run failed or was halted. GET /api/runs/{id} says which target, and what to do.'
-    query: '${finishedRuns} | where tostring(entry["outcome"]) in ("failed", "halted")'
+    description: 'A run failed or was halted. `kv-reconciler status` or GET /api/runs/{id} says what to do.'
+    query: '${finishedRuns} | where tostring(entry["outcome"]) in ("failed", "halted") | ${byProblem}'
+    // Every sweep meets a standing problem again. Each is an alert of its own, which fires once and hides no other.
+    dimensions: [{ name: 'problem', operator: 'Include', values: ['*'] }]
     window: 'PT15M'
     operator: 'GreaterThanOrEqual'
   }
@@ -22,6 +25,7 @@ var rules = [
     name: 'sweep-stopped'
     description: 'No sweep has finished lately, so a missed event would go unnoticed. Check that the app is running.'
     query: '${finishedRuns} | where tostring(entry["trigger"]) == "sweep"'
+    dimensions: []
     window: sweepWindow
     operator: 'LessThan'
   }
@@ -58,7 +62,15 @@ resource alerts 'Microsoft.Insights/scheduledQueryRules@2022-06-15' = [
       // A new workspace may not have its tables yet.
       skipQueryValidation: true
       criteria: {
-        allOf: [{ query: rule.query, timeAggregation: 'Count', operator: rule.operator, threshold: 1 }]
+        allOf: [
+          {
+            query: rule.query
+            dimensions: rule.dimensions
+            timeAggregation: 'Count'
+            operator: rule.operator
+            threshold: 1
+          }
+        ]
       }
       actions: { actionGroups: actionGroupIds }
     }

@@ -165,6 +165,8 @@ def test_alerts_cover_dead_letters_failed_runs_and_missing_sweeps(template):
     assert metric["properties"]["criteria"]["allOf"][0]["metricName"] == "DeadLetteredCount"
     assert '== "run.finished"' in module["variables"]["finishedRuns"]
     assert '("failed", "halted")' in failed["query"] and failed["operator"] == "GreaterThanOrEqual"
+    assert [each["name"] for each in failed["dimensions"]] == ["problem"]
+    assert "mv-expand problem = " in module["variables"]["byProblem"]
     assert '== "sweep"' in sweeps["query"] and sweeps["operator"] == "LessThan"
 
 
