@@ -253,12 +253,12 @@ def test_a_cluster_that_is_down_holds_back_no_other_and_catches_up(
 def test_budgets_hold_across_instances_and_clusters_while_the_vault_throttles(
     reconciler, vault, namespaces, nodes, proxies, make_host, storage
 ):
-    names = [f"web-{number}" for number in range(3)]
+    names = [f"web-{number}" for number in range(50)]
     vault.set_secret("db", "one", created=long_ago())
     for namespace, proxy in zip(namespaces, proxies, strict=True):
         namespace.deploy(app_class(vault), *(web(1, name) for name in names))
         reconciler.enrol(namespace, through=proxy)
-    reconciler.config["rollouts"] = {"per_cluster": 2, "per_vault": 3}
+    reconciler.config["rollouts"] = {"per_cluster": 6, "per_vault": 10}
     app = Deployed(make_host(reconciler.settings, instances=2), storage, vault)
     restarted, in_flight, lock = set(), [], threading.Lock()
 
@@ -276,10 +276,12 @@ def test_budgets_hold_across_instances_and_clusters_while_the_vault_throttles(
     app.deliver(app.change("two"))
     app.wait(lambda: len({each["cluster"] for each in app.latest()["results"] if each["reason"] == "vault-error"}) > 1)
     started = len(restarted)
-    holds_for(lambda: len(restarted) == started < 9, 4)
+    holds_for(lambda: len(restarted) == started < 150, 4)
     vault.recover()
 
     assert app.settle()["outcome"] == "done"
-    assert max(map(len, in_flight)) <= 3, in_flight
-    assert max(each.count(cluster) for each in in_flight for cluster in each) <= 2, in_flight
-    assert [holds(*each, name) for each in zip(namespaces, nodes, strict=True) for name in names] == [({"two"}, 1)] * 9
+    assert max(map(len, in_flight)) <= 10, in_flight
+    assert max(each.count(cluster) for each in in_flight for cluster in each) <= 6, in_flight
+    assert [holds(*each, name) for each in zip(namespaces, nodes, strict=True) for name in names] == [
+        ({"two"}, 1)
+    ] * 150

@@ -46,14 +46,15 @@ def test_a_crash_loop_is_named_and_a_new_version_starts_afresh(either, deploy, n
     assert (either.rotate("db", "good").outcome, node.values("web", "PW"), rollouts(namespace)) == ("done", {"good"}, 2)
 
 
+@pytest.mark.timeout(600)
 def test_no_more_rollouts_than_the_cap_are_in_flight_and_all_finish(reconciler, deploy, namespace, node):
-    names = [f"web-{number}" for number in range(20)]
+    names = [f"web-{number}" for number in range(100)]
     deploy([web(1, name) for name in names])
     reconciler.config["rollouts"] = {"per_cluster": 5}
     node.configure(ready_delay=0.5)
 
     with watching(namespace, "Pod") as history:
-        assert reconciler.rotate(timeout=180).outcome == "done"
+        assert reconciler.rotate(timeout=400).outcome == "done"
 
     surging, most = set(), 0
     for pod in history:
@@ -64,7 +65,7 @@ def test_no_more_rollouts_than_the_cap_are_in_flight_and_all_finish(reconciler, 
             (surging.discard if ready else surging.add)(pod["metadata"]["labels"]["app"])
             most = max(most, len(surging))
     assert 1 < most <= 5
-    assert [(node.values(name, "PW"), rollouts(namespace, name)) for name in names] == [({"two"}, 1)] * 20
+    assert [(node.values(name, "PW"), rollouts(namespace, name)) for name in names] == [({"two"}, 1)] * 100
 
 
 def test_the_restart_survives_a_gitops_tool_that_applies_the_manifest_again(reconciler, vault, namespace):
