@@ -8,10 +8,10 @@ import azure.functions as func
 from pydantic import Field
 
 from reconciler import page
+from reconciler.adapters.parallel import gather_until
 from reconciler.domain.errors import TemporaryError
 from reconciler.domain.scope import checked_scope
 from reconciler.function.http import TIME_LIMIT, ScopeBody, answer, route, validated
-from reconciler.runs.looking import gather_until
 from reconciler.runs.service import Service
 from reconciler.runs.status import survey
 

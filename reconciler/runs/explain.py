@@ -4,12 +4,13 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
+from reconciler.adapters.parallel import gather_until
 from reconciler.domain.errors import InputError, ServiceError
 from reconciler.domain.scope import Options, Request, Scope, Trigger
 from reconciler.domain.status import Explanation, Forecast
 from reconciler.planning.reporting.forecast import explanation, forecast, unforeseen
 from reconciler.runs.fleet import Fleet, Member
-from reconciler.runs.looking import gather_until, situations, too_slow
+from reconciler.runs.looking import situations, too_slow
 from reconciler.runs.observation import observe
 from reconciler.runs.passes import cluster_result, unread_verdict
 

@@ -1,10 +1,4 @@
-"""What `status` and `explain` share: a look at a cluster that fetches no value, and a limit on the wait for it."""
-
-import contextvars
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
+"""What `status` and `explain` share: a look at a cluster that fetches no value, and the verdict on a slow one."""
 
 from reconciler.adapters.cluster import Cluster
 from reconciler.domain.results import Reason, Result, State, Verdict
@@ -13,20 +7,7 @@ from reconciler.planning.evidence.classes import objects_needed
 from reconciler.planning.situation import Rules, Situation
 from reconciler.runs.fleet import Fleet, Member
 from reconciler.runs.observation import Observation
-from reconciler.runs.passes import CLUSTERS_AT_ONCE, cluster_result
-
-T = TypeVar("T")
-
-
-def gather_until(calls: Sequence[Callable[[], T]], deadline: float) -> list[T | None]:
-    """Their results in order, with None for each that is not in by the deadline. It is left to end by itself."""
-    pool = ThreadPoolExecutor(CLUSTERS_AT_ONCE)
-    try:
-        futures = [pool.submit(contextvars.copy_context().run, call) for call in calls]
-        done, _ = wait(futures, max(deadline - time.time(), 0))
-        return [future.result() if future in done else None for future in futures]
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+from reconciler.runs.passes import cluster_result
 
 
 def too_slow(member: Member, limit: float) -> Result:

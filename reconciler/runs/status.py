@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from reconciler.adapters.cluster import Cluster
+from reconciler.adapters.parallel import gather_until
 from reconciler.domain.cluster import Kind, Secret
 from reconciler.domain.errors import InputError, ServiceError
 from reconciler.domain.findings import Code, Finding
@@ -14,7 +15,7 @@ from reconciler.domain.scope import Options, Request, Scope, Trigger
 from reconciler.domain.status import ClassSummary, ClusterSummary, Status, Target
 from reconciler.planning.reporting import findings, status, strays
 from reconciler.runs.fleet import Fleet, Member
-from reconciler.runs.looking import gather_until, situations, too_slow
+from reconciler.runs.looking import situations, too_slow
 from reconciler.runs.observation import Observation, observe
 from reconciler.runs.passes import Pass, run_pass
 
