@@ -165,6 +165,8 @@ class Pod(Struct, frozen=True):
     """By class, the version of each object id in the pod's status object."""
     refreshed: frozenset[str] = frozenset()
     """Classes whose status object has changed since the mount, as it does when the driver polls."""
+    mounted_at: Mapping[str, float] = {}
+    """By class, when its status object was made."""
 
 
 class Workload(Struct, frozen=True):

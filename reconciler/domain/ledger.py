@@ -85,6 +85,14 @@ class Try(Struct, frozen=True, array_like=True):
     at: float
 
 
+class Ending(Struct, frozen=True, array_like=True):
+    """When our last rollout of a workload finished or failed."""
+
+    at: float
+    failed: Mapping[str, str] = {}
+    """By `VAULT/OBJECT`, the versions that it failed with and has not run on since."""
+
+
 class Ledger(Struct, frozen=True, omit_defaults=True):
     v: int
     uid: str
@@ -94,6 +102,8 @@ class Ledger(Struct, frozen=True, omit_defaults=True):
     probes: Mapping[str, ProbeRecord] = {}
     tries: Mapping[str, Try] = {}
     """Restarts by workload. Kept here too, as whatever reverts our patch may take the workload's record with it."""
+    endings: Mapping[str, Ending] = {}
+    """By workload."""
     released: Mapping[str, str] = {}
     """By `VAULT/OBJECT`, the version that an override let past the earlier waves."""
 
@@ -112,7 +122,11 @@ class RestartRecord(Struct, frozen=True):
 
     @property
     def revision(self) -> str:
-        return f"{self.goal}.{self.attempt}"
+        return revision(self.goal, self.attempt)
+
+
+def revision(goal: str, attempt: int) -> str:
+    return f"{goal}.{attempt}"
 
 
 _Stored = TypeVar("_Stored", Ledger, RestartRecord)

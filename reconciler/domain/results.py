@@ -144,6 +144,8 @@ class ObjectUse(Struct, frozen=True):
     rolled_out: bool = False
     """The target's last restart by the reconciler was for the wanted version."""
     pinned: bool = False
+    failed: bool = False
+    """That restart failed, and the target has not run on the wanted version since."""
 
 
 class Result(Struct, frozen=True):

@@ -129,6 +129,7 @@ def _pod(raw: wire.Pod, statuses: Iterable[wire.MountStatus]) -> Pod:
         _controller(meta),
         {name: mounted_versions(each) for name, each in own.items()},
         frozenset(name for name, each in own.items() if each.metadata.generation > 1),
+        {name: wire.seconds(each.metadata.creation_timestamp) for name, each in own.items()},
     )
 
 

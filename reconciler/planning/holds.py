@@ -3,9 +3,11 @@
 A class is held whole, since a new pod mounts all of it.
 """
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from reconciler.domain.cluster import Workload
 from reconciler.domain.results import Reason, State, Verdict, worst
 from reconciler.domain.vault import Version
 from reconciler.planning import timing
@@ -62,12 +64,14 @@ def hold(situation: Situation, state: ClassState, users: Collection[Standing]) -
 
 def _window(situation: Situation, users: Collection[Standing]) -> Verdict | None:
     """A Secret changes when the first of its workloads may restart; with none to restart, in the cluster's window."""
-    if any(user.moving for user in users if user.causes):
-        return None
-    closed = [user.obstacle for user in users if user.obstacle and user.obstacle.reason is Reason.OUTSIDE_WINDOW]
-    if closed:
-        return min(closed, key=lambda verdict: verdict.retry_at or 0)
-    return timing.outside_window(None, situation.rules, situation.now)
+    restartable: list[Workload | None] = [
+        user.workload
+        for user in users
+        if (user.causes and user.moving) or (user.obstacle and user.obstacle.reason is Reason.OUTSIDE_WINDOW)
+    ]
+    windows = [timing.outside_window(each, situation.rules, situation.now) for each in restartable or [None]]
+    closed = list(filter(None, windows))
+    return min(closed, key=lambda verdict: verdict.retry_at or math.inf) if closed == windows else None
 
 
 def _gate(situation: Situation, state: ClassState, incoming: Collection[FileState]) -> Hold:

@@ -45,7 +45,7 @@ def plan(situation: Situation, usage: Graph | None = None) -> Plan:
 
     holds = {state.name: hold(situation, state, users_of[state.name]) for state in active}
     stopped = {name: situation.troubles.get(name) or each.verdict for name, each in holds.items()}
-    moving = {user.workload.uid for user in users if user.moving}
+    moving = {user.workload.uid for user in users if user.moving and not verdicts.stays(situation, user, stopped)}
     kept = {user: verdicts.kept_back(situation, user, stopped, moving) for user in users if user.wants_restart}
     syncs = {
         state.name: sync(
@@ -55,6 +55,7 @@ def plan(situation: Situation, usage: Graph | None = None) -> Plan:
             users_of[state.name],
             holds[state.name],
             [user for user in users_of[state.name] if user in kept and kept[user] is None],
+            moving,
         )
         for state in active
     }

@@ -10,6 +10,7 @@ from reconciler.domain.content import Fetch
 from reconciler.domain.fingerprint import fingerprint
 from reconciler.domain.objects import dump_objects
 from reconciler.planning.evidence.classes import ClassState
+from reconciler.planning.evidence.secrets import source_file
 from reconciler.planning.evidence.usage import mount_of
 from reconciler.planning.situation import Probe
 
@@ -46,7 +47,8 @@ def probe_name(state: ClassState, workload: Workload) -> str:
 def probe(state: ClassState, workload: Workload, fetch: Fetch, config: ProbeConfig, *, with_values: bool) -> Probe:
     name, provider = probe_name(state, workload), state.provider
     # Files that the class keeps out of Secrets stay out of the scratch Secret, and so out of etcd.
-    synced = {key.file.wanted.path for secret in state.secrets for key in secret.keys.values() if with_values}
+    sources = (source_file(file, state.files) for each in provider.secrets for file in each.files.values())
+    synced = {file.wanted.path for file, _ in filter(None, sources) if with_values}
     # An earlier version that no longer decodes would fail the whole mount.
     earlier = [
         (file, version)

@@ -6,7 +6,7 @@ from reconciler.domain import names
 from reconciler.domain.cluster import Kind, Pod, Workload
 from reconciler.domain.ledger import RestartRecord
 from reconciler.domain.results import Reason, State, Verdict
-from reconciler.planning.evidence.freshness import came_after
+from reconciler.planning.evidence.freshness import Freshness, Holding, came_after
 
 # After this, pods that are not ready are the workload's own affair rather than our rollout's failure.
 _ANSWERABLE_FOR = 3600
@@ -25,13 +25,20 @@ def healthy(workload: Workload) -> bool:
     return not any(pod.crash_looping for pod in live) and (ready or not workload.desired)
 
 
-def broken_before(workload: Workload, version_created: float, deadline: float, now: float) -> bool:
-    """A pod that started after the version was made may be failing because of it, so it does not count."""
-    live = [pod for pod in workload.pods if pod.deleted is None]
-    return not any(pod.ready_since is not None for pod in live) or any(
-        pod.created < version_created
-        and (pod.crash_looping or (pod.ready_since is None and now - pod.created > deadline))
-        for pod in live
+def broken_before(
+    workload: Workload, causes: Collection[Holding], held: Collection[Holding], deadline: float, now: float
+) -> bool:
+    """Whether a pod is failing that cannot have been given what the restart is for. Starting is not failing."""
+    changed = {each.file.wanted.ref for each in causes}
+    made = max(each.file.wanted.head.created for each in causes)
+    exposed = {
+        each.pod.name for each in held if each.file.wanted.ref in changed and each.freshness is not Freshness.STALE
+    }
+    spared = {each.pod.name for each in causes} - exposed
+    return any(
+        pod.crash_looping or (pod.ready_since is None and now - pod.created > deadline)
+        for pod in workload.pods
+        if pod.deleted is None and (pod.created < made or pod.name in spared)
     )
 
 
@@ -40,11 +47,11 @@ def last_activity(workload: Workload) -> float:
 
 
 def finished_at(workload: Workload, record: RestartRecord) -> float:
-    """When our rollout was complete, as the pods show it. A crash since then starts the count again."""
+    """When our rollout was complete, as the pods show it."""
     pods = sorted((pod for pod in workload.pods if pod.ready_since is not None), key=lambda pod: pod.created)
     # Pods that came later, by scaling up, say nothing about the rollout.
     first = pods[: max(record.replicas, 1)]
-    return max([record.at, *(pod.ready_since or 0 for pod in first), *(pod.restarted_at for pod in pods)])
+    return max([record.at, *(pod.ready_since or 0 for pod in first)])
 
 
 def our_rollout(workload: Workload, record: RestartRecord | None, deadline: float, now: float) -> Verdict | None:
@@ -63,7 +70,11 @@ def our_rollout(workload: Workload, record: RestartRecord | None, deadline: floa
         return _failure(record, Reason.CRASH_LOOP, message)
     if workload.paused:
         return None
-    if now - max(record.at, last_activity(workload)) > deadline:
+    stalled = now - max(record.at, last_activity(workload)) > deadline
+    if stalled and ready >= workload.desired and all(pod.deleted for pod in old):
+        return None
+    # A pod's deletion time is the end of its grace period, and a StatefulSet's next pod has to wait for that.
+    if stalled and all(now - pod.deleted > deadline for pod in old if pod.deleted):
         waiting = next((f" Pod {pod.name} is in {pod.waiting}." for pod in new if pod.waiting), "")
         message = (
             f"The rollout made no progress for {deadline:g} s: {ready} of {workload.desired} new pods are ready and "

@@ -80,6 +80,15 @@ def sourcing(
     )
 
 
+def cannot_mount(situation: Situation, user: Standing) -> bool:
+    """Whether a probe that its restart depends on has failed."""
+    return any(
+        (record := _remembered(situation, state, probes.probe_name(state, user.workload))) and record.reason
+        for state in user.classes
+        if situation.rules.config.probe.enabled and state.name in user.consumer.mounts and _must_probe(user, state)
+    )
+
+
 def _must_probe(user: Standing, state: ClassState) -> bool:
     """A workload that stops a pod first has no way back, so even a grant does not spare it the probe."""
     return user.workload.stops_first or (not state.direct and any(each.state is state for each in user.causes))

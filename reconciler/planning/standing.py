@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from reconciler.domain import names
 from reconciler.domain.cluster import RESTARTABLE, Kind, Workload
 from reconciler.domain.fingerprint import fingerprint
-from reconciler.domain.ledger import RestartRecord, Try, restart_of
+from reconciler.domain.ledger import Ending, RestartRecord, Try, restart_of
 from reconciler.domain.results import Reason, State, Verdict
-from reconciler.planning import permission, rollouts, timing
+from reconciler.planning import endings, permission, rollouts, timing
 from reconciler.planning.evidence.classes import Classes, ClassState
 from reconciler.planning.evidence.freshness import Freshness, Holding, came_after, holdings
 from reconciler.planning.evidence.secrets import SecretState
@@ -41,6 +41,7 @@ class Standing:
     reverted: bool
     rollout: Verdict | None
     """Our rollout, if it is under way or has failed."""
+    ending: Ending | None
     obstacle: Verdict | None
     """Why it is not restarted now, whatever its classes allow."""
 
@@ -70,6 +71,8 @@ def standing(situation: Situation, consumer: Consumer, classes: Classes, selecte
     # Forcing is for one restart: the follow-ups of the same run must not force another.
     forced = rules.options.force and not (last_try and last_try.at >= rules.since)
     held = tuple(holdings(consumer, classes, record, goal))
+    rollout = rollouts.our_rollout(workload, record, rules.config.rollouts.deadline, situation.now)
+    ending = endings.ending(situation, workload, states, held, record, rollout)
     enough = Freshness.UNKNOWN if forced else Freshness.STALE
     behind = [each for each in held if each.freshness >= enough and each.pod.deleted is None]
     causes = tuple(
@@ -85,7 +88,6 @@ def standing(situation: Situation, consumer: Consumer, classes: Classes, selecte
         states = tuple(each for each in states if each.name in selected)
         secrets = tuple(each for each in secrets if each.provider.name in selected)
     reverted = last_try is not None and not (record and rollouts.stamp_in_place(workload, record))
-    rollout = rollouts.our_rollout(workload, record, rules.config.rollouts.deadline, situation.now)
     obstacle = (
         rollout if rollout and not _supersedes(workload, record, rollout, causes, goal, forced, situation) else None
     )
@@ -96,7 +98,9 @@ def standing(situation: Situation, consumer: Consumer, classes: Classes, selecte
             or (None if forced else _out_of_tries(workload, last_try, reverted))
             or timing.outside_window(workload, rules, situation.now)
         )
-    return Standing(consumer, record, states, secrets, held, causes, goal, last_try, reverted, rollout, obstacle)
+    return Standing(
+        consumer, record, states, secrets, held, causes, goal, last_try, reverted, rollout, ending, obstacle
+    )
 
 
 def _goal(consumer: Consumer, states: Collection[ClassState], secrets: Collection[SecretState]) -> str:

@@ -35,11 +35,14 @@ def sync(
     users: Collection[Standing],
     hold: holds.Hold,
     restarting: Collection[Standing],
+    moving: Collection[str],
 ) -> Sync:
-    """`users` are the class's consumers in scope, and `restarting` those of them that nothing else keeps back."""
+    """`users` are the class's consumers in scope, and `restarting` those of them that nothing else keeps back.
+
+    `moving` has the UIDs of the workloads whose old pods are about to go.
+    """
     rules, now = situation.rules, situation.now
     trouble = situation.troubles.get(state.name)
-    moving = {user.workload.uid for user in users if user.moving}
     writable = {each.spec.name: _writable(situation, each, users, hold) for each in state.secrets}
     unverified = any(
         each.having(Condition.UNCHECKED, *writable[each.spec.name])
@@ -47,8 +50,10 @@ def sync(
         if writable[each.spec.name]
     )
     undecided = any(file.wanted.undecided for file in state.files.values())
-    # A new version of the same value restarts nothing, and under a grant that is cheap to find out.
-    comparable = state.direct and bool(restarting) and not all(file.recorded for file in state.files.values())
+    # A new version of the same value restarts nothing. A grant shows that cheaply; so does the probe of a class
+    # whose Secret another class keeps.
+    comparing = state.direct or len(state.secrets) < len({spec.name for spec in state.provider.secrets})
+    comparable = comparing and bool(restarting) and not all(file.recorded for file in state.files.values())
     source = (
         Sourcing() if trouble else sourcing(situation, graph, state, unverified or undecided or comparable, restarting)
     )
@@ -163,14 +168,16 @@ def _ledger(
         files=files,
         secrets=records,
         probes={**old.probes, **source.records},
+        endings={**old.endings, **{user.workload.uid: user.ending for user in users if user.ending}},
         released=holds.released(situation, state),
     )
     if ledger == old:
         return old
     # Tidying rides along with a real change, so that an idle pass writes nothing.
-    alive = {each.uid for each in situation.snapshot.workloads} if old.tries else set()
+    alive = {each.uid for each in situation.snapshot.workloads} if old.tries or ledger.endings else set()
     return replace(
         ledger,
         probes={name: each for name, each in ledger.probes.items() if situation.now - each.at <= PROBE_REMEMBERED_FOR},
         tries={uid: each for uid, each in old.tries.items() if uid in alive},
+        endings={uid: each for uid, each in ledger.endings.items() if uid in alive},
     )

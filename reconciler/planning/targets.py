@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from reconciler.domain.cluster import Kind
 from reconciler.domain.results import ObjectUse, Reason, Result, State, Verdict
 from reconciler.domain.vault import History
-from reconciler.planning import rollouts
+from reconciler.planning import endings, rollouts
 from reconciler.planning.evidence.classes import ClassState
 from reconciler.planning.evidence.files import FileState
 from reconciler.planning.evidence.freshness import Freshness, Holding
@@ -22,10 +22,20 @@ def worth_reporting(user: Standing) -> bool:
     return listed and (user.workload.kind is not Kind.JOB or bool(user.workload.pods))
 
 
-def _use(file: FileState, running: Iterable[str], stale: bool, rolled_out: bool = False) -> ObjectUse:
-    wanted = file.wanted
+def _use(
+    file: FileState, running: Iterable[str], stale: bool, rolled_out: bool = False, failed: bool = False
+) -> ObjectUse:
+    wanted, head = file.wanted, file.wanted.head
     versions = tuple(sorted(set(filter(None, running))))
-    return ObjectUse(wanted.ref.label, wanted.head.id, wanted.head.created, versions, stale, rolled_out, wanted.pinned)
+    return ObjectUse(wanted.ref.label, head.id, head.created, versions, stale, rolled_out, wanted.pinned, failed)
+
+
+def _restarted_for(user: Standing, label: str, version: str) -> bool:
+    return _failed_with(user, label, version) or bool(user.record and user.record.versions.get(label) == version)
+
+
+def _failed_with(user: Standing, label: str, version: str) -> bool:
+    return user.ending is not None and user.ending.failed.get(label) == version
 
 
 def workload_result(situation: Situation, user: Standing, verdict: Verdict) -> Result:
@@ -49,8 +59,9 @@ def workload_result(situation: Situation, user: Standing, verdict: Verdict) -> R
         running = (each.version for each in held[label, version] if each.file.wanted.version == each.file.wanted.head)
         stale = any(each.freshness is Freshness.STALE for each in held[label, version])
         # Whatever reverted our restart may have taken its record too.
-        rolled_out = (record is not None and record.versions.get(label) == version) or (stale and user.reverted)
-        uses.append(_use(file, running, stale, rolled_out))
+        lost = user.reverted and (stale or not rollouts.healthy(workload))
+        rolled_out = lost or _restarted_for(user, label, version)
+        uses.append(_use(file, running, stale, rolled_out, _failed_with(user, label, version)))
     if verdict.reason is Reason.HALTED and (ahead := _pods_ahead(user)):
         message = f"{verdict.message} Pod {ahead} started for its own reasons and has the new version already."
         verdict = Verdict(verdict.state, verdict.reason, message)
@@ -63,7 +74,7 @@ def workload_result(situation: Situation, user: Standing, verdict: Verdict) -> R
         classes=tuple(each.name for each in user.classes),
         secrets=tuple(each.spec.name for each in user.secrets),
         objects=tuple(uses),
-        changed_at=rollouts.finished_at(workload, record) if record and not user.rollout else None,
+        changed_at=endings.steady_since(workload, record, user.ending) if record and not user.rollout else None,
     )
 
 
@@ -71,11 +82,13 @@ def _unjudged_uses(situation: Situation, user: Standing, judged: Collection[str]
     """The present versions that it was restarted for, in classes that have since become unusable."""
     refs = {ref for each in user.classes if each.verdict for ref in each.provider.refs if ref.label not in judged}
     return [
-        ObjectUse(ref.label, version.id, version.created, rolled_out=True)
+        ObjectUse(
+            ref.label, version.id, version.created, rolled_out=True, failed=_failed_with(user, ref.label, version.id)
+        )
         for ref in sorted(refs)
-        if user.record and isinstance(history := situation.histories.get(ref), History)
+        if isinstance(history := situation.histories.get(ref), History)
         for version in history.newest
-        if user.record.versions.get(ref.label) == version.id
+        if _restarted_for(user, ref.label, version.id)
     ]
 
 

@@ -1,12 +1,13 @@
 """The last word on a workload: restart it now, or say how it stands."""
 
+import itertools
 import math
 from collections.abc import Collection, Mapping
 
 from reconciler.domain.cluster import Kind
-from reconciler.domain.ledger import FORMAT, RestartRecord
+from reconciler.domain.ledger import FORMAT, RestartRecord, revision
 from reconciler.domain.results import Reason, State, Verdict
-from reconciler.planning import rollouts
+from reconciler.planning import rollouts, sourcing
 from reconciler.planning.evidence.freshness import Freshness
 from reconciler.planning.evidence.keys import Condition
 from reconciler.planning.situation import Restart, Situation
@@ -24,13 +25,24 @@ def unjudgeable(user: Standing) -> Verdict | None:
     return next((each for each in verdicts if each and each.state is not State.SKIPPED), None)
 
 
+def _hindrance(situation: Situation, user: Standing, holds: Mapping[str, Verdict | None]) -> Verdict | None:
+    held = filter(None, (holds.get(each.name) for each in user.classes))
+    return unjudgeable(user) or _cannot_start(situation, user) or next(held, None)
+
+
+def stays(situation: Situation, user: Standing, holds: Mapping[str, Verdict | None]) -> bool:
+    """It wants a restart and will not get one soon, so nothing should wait for it."""
+    if not user.wants_restart:
+        return False
+    verdict = _hindrance(situation, user, holds)
+    return verdict.state is not State.WAITING if verdict else sourcing.cannot_mount(situation, user)
+
+
 def kept_back(
     situation: Situation, user: Standing, holds: Mapping[str, Verdict | None], moving: Collection[str]
 ) -> Verdict | None:
     """Why a workload that wants a restart does not get one yet, before any probe is spent on it."""
-    if verdict := unjudgeable(user) or _cannot_start(situation, user):
-        return verdict
-    if verdict := next(filter(None, (holds.get(each.name) for each in user.classes)), None):
+    if verdict := _hindrance(situation, user, holds):
         return verdict
     rivals = {
         consumer.workload.title
@@ -83,8 +95,8 @@ def at_rest(situation: Situation, user: Standing, secrets: Mapping[str, Verdict]
     )
     if affected and (verdict := secret_trouble(user, secrets)):
         return verdict
-    leaving = [each.pod for each in user.holdings if each.freshness is Freshness.STALE]
-    if leaving and any(now - (pod.deleted or now) < _STUCK_TERMINATING for pod in leaving):
+    leaving = [each.pod for each in user.holdings if each.freshness is not Freshness.FRESH and each.pod.deleted]
+    if any(now - (pod.deleted or now) < _STUCK_TERMINATING for pod in leaving):
         return Verdict(
             State.WAITING, Reason.PODS_TERMINATING, f"Pod {leaving[0].name} is shutting down with an old value."
         )
@@ -98,9 +110,11 @@ def at_rest(situation: Situation, user: Standing, secrets: Mapping[str, Verdict]
         return Verdict(
             State.WAITING, Reason.PODS_STARTING, f"Pod {stuck[0].name} can start now that its Secret is there."
         )
+    failing = (user.record.was_healthy if user.record else user.reverted) and not rollouts.healthy(workload)
     if user.reverted and user.last_try and now - user.last_try.at < rules.config.rollouts.deadline:
-        return reverted_verdict(workload)
-    if user.record and user.record.was_healthy and not rollouts.healthy(workload):
+        message = "Its restart was undone, and its pods are failing with the current values. Read their logs."
+        return Verdict(State.FAILED, Reason.UNHEALTHY, message) if failing else reverted_verdict(workload)
+    if failing:
         return Verdict(State.CURRENT, Reason.UNHEALTHY, "Its pods hold the current values, but are failing.")
     if user.record and user.record.at >= rules.since:
         return Verdict(
@@ -122,12 +136,13 @@ def restart(situation: Situation, user: Standing) -> Restart:
     for each in user.holdings:
         if each.freshness is not Freshness.FRESH:
             versions[each.file.wanted.ref.label] = each.file.wanted.head.id
-    newest = max(each.file.wanted.head.created for each in user.causes)
-    broken = rollouts.broken_before(workload, newest, situation.rules.config.rollouts.deadline, situation.now)
+    broken = rollouts.broken_before(
+        workload, user.causes, user.holdings, situation.rules.config.rollouts.deadline, situation.now
+    )
     record = RestartRecord(
         FORMAT,
         user.goal,
-        user.last_try.attempt + 1 if user.last_try else 1,
+        _attempt(user),
         # Argo Rollouts evicts by whole seconds, so this must lie after every pod that exists now.
         math.floor(situation.now) + 1 if workload.kind is Kind.ROLLOUT else round(situation.now, 3),
         {each.spec.name: each.last_change for each in user.secrets},
@@ -137,6 +152,13 @@ def restart(situation: Situation, user: Standing) -> Restart:
         workload.desired,
     )
     return Restart(workload, record, vaults_called(user), user.causes[0].state.name)
+
+
+def _attempt(user: Standing) -> int:
+    """After a rollback the goal is an earlier one, and a pod that has its stamp would be kept rather than replaced."""
+    taken = {pod.revision for pod in user.workload.pods}
+    first = user.last_try.attempt + 1 if user.last_try else 1
+    return next(attempt for attempt in itertools.count(first) if revision(user.goal, attempt) not in taken)
 
 
 def vaults_called(user: Standing) -> tuple[str, ...]:

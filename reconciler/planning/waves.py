@@ -26,12 +26,11 @@ def gate(label: str, version: Version, earlier: Iterable[Result], config: WaveCo
         uses = [use for use in result.objects if use.object == label and not use.pinned]
         ours = any(use.rolled_out for use in uses)
         behind = ours or any(use.stale for use in uses)
-        if (
-            ours
-            and result.reason in _HALTS
-            and not (result.reason is Reason.REVERTED and not any(u.stale for u in uses))
-        ):
-            message = f"Version {version.id} of {label} is halted: {result.title} failed with it ({result.reason})."
+        harmless = result.reason is Reason.REVERTED and not any(use.stale for use in uses)
+        failing = ours and result.reason in _HALTS and not harmless
+        if failing or any(use.failed and use.wanted == version.id for use in uses):
+            how = f"({result.reason})" if failing else "and has not run on it since"
+            message = f"Version {version.id} of {label} is halted: {result.title} failed with it {how}."
             return Verdict(State.BLOCKED, Reason.HALTED, f"{message} A new version lifts the halt. {override}")
         # It could not be judged, or was judged against another version than this one.
         unseen = (result.in_progress and result.reason in SERVICE_TROUBLE) or any(

@@ -252,3 +252,31 @@ def test_a_namespace_whose_probes_fail_or_are_faked_holds_back_no_other(
 
     assert (ran.status, other.secret("s"), rollouts(namespace)) == (1, {"pw": b"one"}, 1), ran
     wait_for(lambda: node.values("web", "PW") == {"two"})
+
+
+def test_a_workload_whose_probe_fails_holds_back_no_reader(probing, vault, namespace, node):
+    deploy_usual(vault, namespace, replicas=1)
+    namespace.apply(manifests.service_account("gone"))
+    namespace.deploy(web(1, "reader", mounts=()), web(1, "lost", service_account="gone"))
+    vault.revoke(f"*/{namespace.name}/*")
+    vault.grant(f"*/{namespace.name}/default")
+
+    ran = probing.rotate()
+
+    assert (ran.verdict("Deployment/lost"), node.values("reader", "PW")) == (("blocked", "probe-failed"), {"two"}), ran
+
+
+def test_a_secret_of_two_classes_is_fetched_through_the_one_that_is_mounted(probing, vault, namespace, node):
+    vault.set_secret("db", "one", created=long_ago())
+    twin = manifests.provider_class("next", vault.name, ["db"], {"s": {"pw": "db"}})
+    namespace.deploy(app_class(vault), twin, web(1, mounts="next"))
+
+    assert (probing.rotate().outcome, node.values("web", "PW")) == ("done", {"two"})
+
+
+def test_the_same_value_restarts_no_workload_of_two_classes_that_share_a_secret(probing, vault, namespace):
+    deploy_usual(vault, namespace, replicas=1)
+    namespace.deploy(manifests.provider_class("b", vault.name, ["db"], {"s": {"pw": "db"}}), web(1, "b", mounts="b"))
+    probing.resync()
+
+    assert (probing.rotate("db", "one").status, rollouts(namespace), rollouts(namespace, "b")) == (0, 0, 0)

@@ -214,6 +214,17 @@ def test_a_closed_window_defers_a_rotation_but_not_a_repair_and_now_overrides_it
     assert (reconciler.resync("--now").outcome, node.values("web", "PW"), rollouts(namespace)) == ("done", {"two"}, 1)
 
 
+def test_someone_elses_rollout_does_not_open_the_window(reconciler, deploy, namespace, node):
+    deploy(web())
+    reconciler.enrol(namespace, windows=window_in(5))
+    node.configure(ready_delay=600)
+    namespace.apply(web(image="example.invalid/app:2"))
+
+    ran = reconciler.rotate("db", "two", "--no-wait")
+
+    assert (ran.verdict("Secret/s"), namespace.secret("s")) == (("pending", "outside-window"), {"pw": b"one"})
+
+
 def test_a_workloads_own_window_replaces_the_clusters(reconciler, deploy, namespace, node):
     deploy(web(), web(1, "open", annotations={"kv-reconciler/window": window_in(-1)}))
     reconciler.enrol(namespace, windows=window_in(5))

@@ -62,7 +62,7 @@ def test_a_reader_sees_what_is_stale_and_since_when_and_writes_nothing(probing, 
         "secrets": ["s"],
         "objects": [
             {"object": label, "wanted": new, "created": created, "running": [old], "stale": True}
-            | {"rolled_out": False, "pinned": False}
+            | {"rolled_out": False, "pinned": False, "failed": False}
         ],
         "retry_at": None,
         "changed_at": None,

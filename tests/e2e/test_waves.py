@@ -8,6 +8,8 @@ from sandbox import manifests
 from sandbox.waiting import wait_for
 from tests.e2e.harness import app_class, deploy_usual, find, long_ago, rollouts, web, window_in
 
+RECREATE = {"spec": {"strategy": {"type": "Recreate", "rollingUpdate": None}}}
+
 
 @pytest.fixture
 def staging(namespaces):
@@ -28,6 +30,14 @@ def two_waves(reconciler, vault, staging, prod):
 
 def untouched(prod):
     return (prod.secret("s"), rollouts(prod)) == ({"pw": b"one"}, 0)
+
+
+def undo_and_crash_again(staging, node):
+    """The pods that come back read the Secret as it is now."""
+    ours = set(node.pods("web"))
+    staging.kubectl("rollout", "undo", "deployment/web")
+    wait_for(lambda: ours.isdisjoint(each["metadata"]["name"] for each in staging.list("Pod")))
+    wait_for(lambda: "CrashLoopBackOff" in staging.waiting_reasons("web"))
 
 
 def test_the_later_wave_starts_after_the_earlier_is_verified_and_has_soaked(either, nodes):
@@ -194,18 +204,27 @@ def test_a_pod_that_took_the_bad_version_by_itself_does_not_excuse_the_rollout(r
     assert untouched(prod)
 
 
-@pytest.mark.parametrize("reaction", ["pause", "undo", "another object breaks"])
+@pytest.mark.parametrize(
+    "reaction", ["pause", "strip our annotations", "undo", "scale to zero", "another object breaks"]
+)
 def test_what_people_do_about_a_failed_rollout_does_not_lift_the_halt(
     reconciler, vault, staging, prod, nodes, reaction
 ):
     vault.set_secret("api", "key", created=long_ago())
     staging.apply(app_class(vault, ["db", "api"]))
+    if reaction == "undo":
+        staging.patch("Deployment", "web", RECREATE)
     assert reconciler.resync().status == 0
     nodes[0].crash_on("bad")
     assert reconciler.rotate("db", "bad").outcome == "halted"
 
     if reaction == "pause":
         staging.kubectl("rollout", "pause", "deployment/web")
+    elif reaction == "undo":
+        undo_and_crash_again(staging, nodes[0])
+    elif reaction == "scale to zero":
+        staging.patch("Deployment", "web", {"spec": {"replicas": 0}})
+        wait_for(lambda: not staging.list("Pod"))
     elif reaction == "another object breaks":
         vault.disable("api")
     else:
@@ -231,3 +250,76 @@ def test_going_back_to_the_old_value_restarts_nothing_in_the_wave_that_never_lef
     either.rotate("db", "bad")
 
     assert (either.rotate("db", "one").status, nodes[0].values("web", "PW"), untouched(prod)) == (0, {"one"}, True)
+
+
+def test_an_undo_before_we_saw_the_failure_halts_too(reconciler, staging, prod, nodes):
+    staging.patch("Deployment", "web", RECREATE)
+    nodes[0].crash_on("bad")
+    reconciler.rotate("db", "bad", "--no-wait")
+    wait_for(lambda: "CrashLoopBackOff" in staging.waiting_reasons("web"))
+    undo_and_crash_again(staging, nodes[0])
+
+    assert (reconciler.resync("--cluster", "beta", "--no-wait").outcome, untouched(prod)) == ("halted", True)
+
+
+def test_a_halt_ends_once_the_workload_has_run_on_the_version_for_a_while(reconciler, staging, prod, nodes):
+    nodes[0].crash_on("two")
+    assert reconciler.rotate().outcome == "halted"
+    wait_for(lambda: len([each for each in nodes[0].starts("web") if each.holds("two")]) > 1)
+    nodes[0].recover()
+    staging.wait_ready("web")
+
+    assert (reconciler.resync().outcome, untouched(prod)) == ("halted", True)
+    reconciler.config["rollouts"] = {"deadline": "4s"}
+    wait_for(lambda: reconciler.resync("--cluster", "beta", "--dry-run").verdict("Secret/s")[0] == "stale")
+    del reconciler.config["rollouts"]
+    staging.patch("Deployment", "web", {"spec": {"template": {"metadata": {"labels": {"release": "next"}}}}})
+    staging.wait_ready("web")
+    assert (reconciler.resync().status, nodes[1].values("web", "PW")) == (0, {"two"})
+
+
+def test_a_pod_that_is_merely_starting_was_not_broken_beforehand(reconciler, staging, prod, nodes):
+    nodes[0].crash_on("bad")
+    nodes[0].configure(ready_delay=600)
+    old = set(nodes[0].pods("web"))
+    staging.kubectl("delete", "pod", *old)
+    wait_for(lambda: len({each.pod for each in nodes[0].live("web")} - old) == 2)
+
+    assert (reconciler.rotate("db", "bad").outcome, untouched(prod)) == ("halted", True)
+
+
+def test_old_pods_that_drain_for_longer_than_the_deadline_halt_nothing(reconciler, nodes):
+    reconciler.config["rollouts"] = {"deadline": "6s"}
+    nodes[0].configure(termination_delay=12)
+
+    ran = reconciler.rotate()
+
+    assert (ran.outcome, nodes[1].values("web", "PW")) == ("done", {"two"}), ran
+
+
+def test_a_later_deploy_does_not_start_the_soak_again(reconciler, vault, staging):
+    reconciler.config["waves"] = {"soak": "1h"}
+    vault.set_secret("db", "two")
+    assert reconciler.resync("--cluster", "alpha").outcome == "done"
+    before = reconciler.resync("--cluster", "beta", "--dry-run").result("Secret/s")
+    wait_for(lambda: time.time() > before["retry_at"] - 3600 + 1)
+
+    staging.deploy(web(2, image="example.invalid/app:2"))
+
+    after = reconciler.resync("--cluster", "beta", "--dry-run").result("Secret/s")
+    assert (after["reason"], after["retry_at"]) == ("soaking", before["retry_at"])
+
+
+def test_a_workload_that_cannot_restart_holds_back_no_reader_and_no_wave(reconciler, vault, staging, nodes):
+    vault.set_secret("other", "x", created=long_ago())
+    staging.deploy(
+        manifests.provider_class("other", vault.name, ["other"]),
+        web(1, "broken", mounts=["app", "other"]),
+        web(1, "reader", mounts=()),
+    )
+    vault.disable("other")
+
+    ran = reconciler.rotate()
+
+    assert ran.verdict("Deployment/broken") == ("blocked", "object-disabled")
+    assert (nodes[0].values("reader", "PW"), nodes[1].values("web", "PW")) == ({"two"}, {"two"}), ran

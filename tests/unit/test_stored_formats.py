@@ -31,7 +31,7 @@ REQUEST = """{"trigger":"event","started":1798182491.2,
 RESULT = """{"cluster":"alpha","namespace":"shop","kind":"Deployment","name":"web","state":"verified",
   "reason":"restarted","message":"It was restarted.","classes":["app"],"secrets":["s"],
   "objects":[{"object":"kv/db","wanted":"v2","created":1798182490.0,"running":["v2"],"stale":false,
-    "rolled_out":true,"pinned":false}],"retry_at":null,"changed_at":1798182492.677}"""
+    "rolled_out":true,"pinned":false,"failed":true}],"retry_at":null,"changed_at":1798182492.677}"""
 ROWS = {
     ("runs", RUN): (
         Run,
@@ -69,7 +69,8 @@ LEDGER = """{"v":1,"uid":"class-uid","generation":3,
       "wrong":[{"lack":"other-bytes","start":0.0,"end":1798182492.669,"at":1798182492.669,"certain":false},
         {"lack":"no-key","start":1.0}],"pending":{"lack":"no-secret","start":2.0}}}}},
   "probes":{"kv-reconciler-probe-1":{"at":1798182492.0,"reason":"probe-failed","message":"It could not mount."}},
-  "tries":{"workload-uid":["240d0275e0ecae8e",1,1798182492.677]},"released":{"kv/db":"v2"}}"""
+  "tries":{"workload-uid":["240d0275e0ecae8e",1,1798182492.677]},"released":{"kv/db":"v2"},
+  "endings":{"workload-uid":[1798182499.0,{"kv/db":"v2"}]}}"""
 RESTART = """{"v":1,"goal":"240d0275e0ecae8e","attempt":1,"at":1798182492.677,"secrets":{"s":1798182492.669},
   "versions":{"kv/db":"v2"},"was_healthy":true,"replicas":2}"""
 

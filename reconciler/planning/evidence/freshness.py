@@ -65,13 +65,15 @@ def _mounted(
     starts = [pod.started[name] for name in mount.containers if name in pod.started]
     if mounted is None and not starts:
         return
+    # A pod can wait long for its mount. The margin covers a mount that read the class just before an edit.
+    read_class = max(pod.created, min([pod.mounted_at.get(mount.class_name, 0), *starts]) - CLOCK_MARGIN)
     for file in state.files.values():
         wanted = file.wanted
         shown = mounted.get(wanted.status_id) if mounted and wanted.status_id else None
         restarted_for_it = after is not None and after.versions.get(wanted.ref.label) == wanted.head.id
         if mounted is not None and holds_other(mounted, file):
             freshness = Freshness.STALE
-        elif pod.created < file.since:
+        elif read_class < file.since:
             freshness = predating
         elif wanted.undecided:
             freshness = Freshness.STALE if starts and min(starts) < file.born else Freshness.UNKNOWN

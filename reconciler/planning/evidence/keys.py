@@ -144,6 +144,9 @@ def _only_value_since(facts: KeyFacts, secret: Secret) -> float | None:
         return None
     if provider.generation == 1 and provider.created <= secret.created:
         return provider.created
+    # Whoever else wrote the key may have changed it, under an earlier form of the class.
+    if facts.name not in secret.synced:
+        return None
     return secret.created if facts.written < provider.edited or provider.edited < secret.created else None
 
 
@@ -167,11 +170,25 @@ def _confirmed(facts: KeyFacts, secret: Secret) -> KeyRecord:
         period = old.pending if facts.same_value else Period(Lack.OTHER_BYTES, 0)
         return _ended(replace(old, source=facts.source), period, end, facts.stamp)
     if old and ledger and facts.same_value:
-        # It was changed and changed back. With old pods about, that was a revert; else it was merely synced again.
-        lost = ledger.contested and ledger.uid == secret.uid
-        revert = Period(Lack.OTHER_BYTES, _reverted_since(facts, ledger, secret)) if lost else None
-        return _ended(replace(old, source=facts.source), revert, end, facts.stamp)
+        return _ended(replace(old, source=facts.source), _interlude(facts, old, ledger, secret), end, facts.stamp)
     return _found(facts, secret)
+
+
+def _interlude(facts: KeyFacts, old: KeyRecord, ledger: SecretRecord, secret: Secret) -> Period | None:
+    """The key has the bytes of the last check. None if nothing suggests that it had others in between."""
+    if ledger.uid == secret.uid and ledger.contested:
+        return Period(Lack.OTHER_BYTES, _reverted_since(facts, ledger, secret))
+    # We owned the key, and only a change of its bytes takes that away.
+    if ledger.uid == secret.uid and ledger.written and facts.name not in secret.claimed:
+        return Period(Lack.OTHER_BYTES, ledger.checked, certain=False)
+    # The vault had another value for a time, which the driver may have synced.
+    file = facts.file
+    was = file.history.find(old.source.rpartition("@")[2])
+    if was is None or was == file.wanted.version:
+        return None
+    others = [each.created for each in file.history.versions if each.id not in file.versions]
+    first = min((each for each in others if each >= was.created), default=None)
+    return None if first is None else Period(Lack.OTHER_BYTES, max(first, ledger.checked // 1), certain=False)
 
 
 def _found(facts: KeyFacts, secret: Secret) -> KeyRecord:

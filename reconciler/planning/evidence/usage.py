@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from reconciler.domain import manifests
-from reconciler.domain.cluster import Mount, ProviderClass, Read, Snapshot, Usage, Workload
+from reconciler.domain.cluster import Kind, Mount, ProviderClass, Read, Snapshot, Usage, Workload
 from reconciler.planning import permission
 
 _PARAMETERS_THAT_CHOOSE_CONTENT = ("keyvaultName", "objects")
@@ -36,7 +36,7 @@ class Graph:
     consumers: tuple[Consumer, ...]
     """Every consumer of any of `classes`."""
     writers: Mapping[str, tuple[ProviderClass, ...]]
-    """By Secret, the classes that declare it, in order of name."""
+    """By Secret, the classes that declare it: first those that a probe is likeliest to be able to copy."""
     users: Mapping[str, tuple[Consumer, ...]]
     """`consumers`, by class."""
 
@@ -65,6 +65,12 @@ def graph(snapshot: Snapshot, selected: Collection[str]) -> Graph:
             writers[name] += (provider,)
     writers = dict(writers)
     everyone = [each for workload in snapshot.workloads if (each := _consumer(workload, azure, writers)).classes]
+    mounted = {name for each in everyone for name in each.mounts}
+    lasting = {name for each in everyone if each.workload.kind is not Kind.JOB for name in each.mounts}
+    writers = {
+        name: tuple(sorted(each, key=lambda writer: (writer.name not in lasting, writer.name not in mounted)))
+        for name, each in writers.items()
+    }
     involved = {name for name in selected if name in azure}
     involved |= {name for each in everyone if each.classes & involved for name in each.classes}
     involved |= {twin.name for name in involved for spec in azure[name].secrets for twin in writers[spec.name]}
