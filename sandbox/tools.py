@@ -155,3 +155,5 @@ async def _install_conda(name: str, prefix: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(_install_conda(sys.argv[1], Path(sys.argv[2])))
+    # rattler's native threads can abort an interpreter that is shutting down, after a good install.
+    os._exit(0)
