@@ -95,6 +95,12 @@ def at_rest(situation: Situation, user: Standing, secrets: Mapping[str, Verdict]
     )
     if affected and (verdict := secret_trouble(user, secrets)):
         return verdict
+    failing = (user.record.was_healthy if user.record else user.reverted) and not rollouts.healthy(workload)
+    just_undone = user.reverted and user.last_try and now - user.last_try.at < rules.config.rollouts.deadline
+    if just_undone and failing:
+        return Verdict(
+            State.FAILED, Reason.UNHEALTHY, "Its restart was undone, and its pods are failing. Read their logs."
+        )
     leaving = [each.pod for each in user.holdings if each.freshness is not Freshness.FRESH and each.pod.deleted]
     if any(now - (pod.deleted or now) < _STUCK_TERMINATING for pod in leaving):
         return Verdict(
@@ -110,10 +116,8 @@ def at_rest(situation: Situation, user: Standing, secrets: Mapping[str, Verdict]
         return Verdict(
             State.WAITING, Reason.PODS_STARTING, f"Pod {stuck[0].name} can start now that its Secret is there."
         )
-    failing = (user.record.was_healthy if user.record else user.reverted) and not rollouts.healthy(workload)
-    if user.reverted and user.last_try and now - user.last_try.at < rules.config.rollouts.deadline:
-        message = "Its restart was undone, and its pods are failing with the current values. Read their logs."
-        return Verdict(State.FAILED, Reason.UNHEALTHY, message) if failing else reverted_verdict(workload)
+    if just_undone:
+        return reverted_verdict(workload)
     if failing:
         return Verdict(State.CURRENT, Reason.UNHEALTHY, "Its pods hold the current values, but are failing.")
     if user.record and user.record.at >= rules.since:

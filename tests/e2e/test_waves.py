@@ -6,7 +6,7 @@ import pytest
 
 from sandbox import manifests
 from sandbox.waiting import wait_for
-from tests.e2e.harness import app_class, deploy_usual, find, long_ago, rollouts, web, window_in
+from tests.e2e.harness import app_class, deploy_usual, find, long_ago, next_second, rollouts, web, window_in
 
 RECREATE = {"spec": {"strategy": {"type": "Recreate", "rollingUpdate": None}}}
 
@@ -35,6 +35,7 @@ def untouched(prod):
 def undo_and_crash_again(staging, node):
     """The pods that come back read the Secret as it is now."""
     ours = set(node.pods("web"))
+    next_second()
     staging.kubectl("rollout", "undo", "deployment/web")
     wait_for(lambda: ours.isdisjoint(each["metadata"]["name"] for each in staging.list("Pod")))
     wait_for(lambda: "CrashLoopBackOff" in staging.waiting_reasons("web"))
@@ -233,7 +234,8 @@ def test_what_people_do_about_a_failed_rollout_does_not_lift_the_halt(
             staging.patch("Deployment", "web", removal | {"spec": {"template": removal}})
             reconciler.resync("--cluster", "alpha")
 
-    assert (reconciler.resync("--cluster", "beta", "--no-wait").outcome, untouched(prod)) == ("halted", True)
+    ran = reconciler.resync("--cluster", "beta", "--no-wait")
+    assert (ran.outcome, untouched(prod)) == ("halted", True), ran
 
 
 def test_a_new_key_does_not_carry_a_halted_value_past_a_closed_window(reconciler, vault, prod, nodes):
@@ -259,7 +261,8 @@ def test_an_undo_before_we_saw_the_failure_halts_too(reconciler, staging, prod, 
     wait_for(lambda: "CrashLoopBackOff" in staging.waiting_reasons("web"))
     undo_and_crash_again(staging, nodes[0])
 
-    assert (reconciler.resync("--cluster", "beta", "--no-wait").outcome, untouched(prod)) == ("halted", True)
+    ran = reconciler.resync("--cluster", "beta", "--no-wait")
+    assert (ran.outcome, untouched(prod)) == ("halted", True), ran
 
 
 def test_a_halt_ends_once_the_workload_has_run_on_the_version_for_a_while(reconciler, staging, prod, nodes):
