@@ -30,8 +30,8 @@ def ending(
         return round(max(moment, known.at + 0.001 if known else 0), 3)
 
     if record and rollout and rollout.reason in (Reason.CRASH_LOOP, Reason.DEADLINE):
-        same = known is not None and known.failed == record.versions
-        return known if same else Ending(after_known(situation.now), record.versions)
+        failed = {**(known.failed if known else {}), **record.versions}
+        return known if known and known.failed == failed else Ending(after_known(situation.now), failed)
     if rollout or not _all_ready(workload):
         return known
     if known and known.failed:

@@ -63,8 +63,8 @@ class Standing:
 
 def standing(situation: Situation, consumer: Consumer, classes: Classes, selected: Collection[str]) -> Standing:
     workload, rules = consumer.workload, situation.rules
-    record = restart_of(workload)
     states = tuple(classes.states[name] for name in sorted(consumer.classes))
+    record = _last_record(workload, states)
     secrets = tuple(classes.secrets[name] for name in sorted(consumer.secrets) if name in classes.secrets)
     goal = _goal(consumer, states, secrets)
     last_try = _last_try(workload, record, states, goal)
@@ -101,6 +101,13 @@ def standing(situation: Situation, consumer: Consumer, classes: Classes, selecte
     return Standing(
         consumer, record, states, secrets, held, causes, goal, last_try, reverted, rollout, ending, obstacle
     )
+
+
+def _last_record(workload: Workload, states: Collection[ClassState]) -> RestartRecord | None:
+    """`kubectl rollout undo` brings back the record of an earlier restart, which says nothing of our last one."""
+    record = restart_of(workload)
+    tries = (state.ledger.tries.get(workload.uid) for state in states)
+    return None if record and any(each and each.at > record.at for each in tries) else record
 
 
 def _goal(consumer: Consumer, states: Collection[ClassState], secrets: Collection[SecretState]) -> str:

@@ -200,12 +200,14 @@ def test_a_pod_that_started_on_a_value_that_was_rolled_back_restarts(reconciler,
     next_second()
     vault.set_secret("db", "bad")
     namespace.deploy(web(1, "unlucky", env={}))
+    # Adding the owner is a write. One that came after the rollback would look as if it had brought the value.
+    wait_for(lambda: len(namespace.get("Secret", "s")["metadata"]["ownerReferences"]) == 2)
     next_second()
     vault.set_secret("db", "one")
     node.poll()
 
-    assert reconciler.resync().status == 0
-    assert (rollouts(namespace, "unlucky"), rollouts(namespace)) == (1, 0)
+    ran = reconciler.resync()
+    assert (ran.status, rollouts(namespace, "unlucky"), rollouts(namespace)) == (0, 1, 0), ran
     assert [each.files_at_start["/mnt/app/db"] for each in node.live("unlucky")] == [b"one"]
 
 

@@ -35,7 +35,9 @@ def untouched(prod):
 def undo_and_crash_again(staging, node):
     """The pods that come back read the Secret as it is now."""
     ours = set(node.pods("web"))
-    next_second()
+    # A pod that starts within the clock margin of the write counts as stale, and is simply restarted again.
+    for _ in range(3):
+        next_second()
     staging.kubectl("rollout", "undo", "deployment/web")
     wait_for(lambda: ours.isdisjoint(each["metadata"]["name"] for each in staging.list("Pod")))
     wait_for(lambda: "CrashLoopBackOff" in staging.waiting_reasons("web"))
@@ -254,7 +256,12 @@ def test_going_back_to_the_old_value_restarts_nothing_in_the_wave_that_never_lef
     assert (either.rotate("db", "one").status, nodes[0].values("web", "PW"), untouched(prod)) == (0, {"one"}, True)
 
 
-def test_an_undo_before_we_saw_the_failure_halts_too(reconciler, staging, prod, nodes):
+@pytest.mark.parametrize("restarted_before", [False, True])
+def test_an_undo_before_we_saw_the_failure_halts_too(reconciler, staging, prod, nodes, restarted_before):
+    if restarted_before:
+        assert reconciler.rotate("db", "good").outcome == "done"
+        next_second()
+    before = prod.secret("s"), rollouts(prod)
     staging.patch("Deployment", "web", RECREATE)
     nodes[0].crash_on("bad")
     reconciler.rotate("db", "bad", "--no-wait")
@@ -262,7 +269,7 @@ def test_an_undo_before_we_saw_the_failure_halts_too(reconciler, staging, prod, 
     undo_and_crash_again(staging, nodes[0])
 
     ran = reconciler.resync("--cluster", "beta", "--no-wait")
-    assert (ran.outcome, untouched(prod)) == ("halted", True), ran
+    assert (ran.outcome, (prod.secret("s"), rollouts(prod))) == ("halted", before), ran
 
 
 def test_a_halt_ends_once_the_workload_has_run_on_the_version_for_a_while(reconciler, staging, prod, nodes):
