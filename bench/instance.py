@@ -13,7 +13,7 @@ from sandbox.waiting import wait_for
 from sandbox.wire import Json
 
 _LINE = re.compile(r"(\d{4}-\d\d-\d\d [\d:,]+) \w+ (?:reconciler (\{.*\})|host (Execut\w+) 'Functions\.(\w+)'.*)\n")
-# The host's pauses between polls double from 0.1 s, so they reach host.json's one second after this long.
+# The host's pauses between polls double from 0.1 s, so they have reached host.json's longest after this long.
 BACKED_OFF_AFTER = 1.5
 
 
@@ -79,6 +79,14 @@ class Instance(FunctionHost):
         if finished[0].fields["counts"].keys() - {"current", "done"} or self.lines("workload.restarted", started):
             raise RuntimeError(f"The sweep found something to do: {finished[0].fields}")
         return self._timing("sweep", started, finished)
+
+    def time_status(self) -> float:
+        """`GET /api/status`, which must find everything current."""
+        started = time.time()
+        report = self.request("GET", "/api/status").json()
+        if report.get("outcome") != "current":
+            raise RuntimeError(f"The status is not current: {report.get('counts', report)}")
+        return time.time() - started
 
     def heal(self) -> None:
         self.fire("heal")

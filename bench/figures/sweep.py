@@ -1,4 +1,4 @@
-"""Timers on clusters at rest: a sweep's time and memory, and what a heal and a sweep ask of the API server."""
+"""Clusters at rest: a sweep's time and memory, the time of a status, and what the timers ask of the API server."""
 
 import re
 from collections.abc import Iterator
@@ -28,6 +28,8 @@ def measure(lab: Lab) -> Iterator[Figure]:
         f"under {_MOST_MEBIBYTES} MiB",
         peak < _MOST_MEBIBYTES,
     )
+    took, usual_took = _status(lab, LARGE), _status(lab, USUAL)
+    yield at_most(None, "GET /api/status on a new instance, large cluster", took, usual_took, "the usual cluster")
     usual_calls, large_calls = _requests(lab, USUAL), _requests(lab, LARGE)
     for timer, calls in large_calls.items():
         every = [*calls, *usual_calls[timer]]
@@ -47,6 +49,12 @@ def _sweeps(lab: Lab, layout: Layout) -> tuple[float, float, float]:
         estate.wait_quiet()
         later = median(instance.sweep().working for _ in range(SWEEPS))
         return first, later, machine.peak_mebibytes(instance.pids[0])
+
+
+def _status(lab: Lab, layout: Layout) -> float:
+    estate, storage = lab.kept(layout)
+    with lab.instance(estate.config(), storage) as instance:
+        return instance.time_status()
 
 
 def _requests(lab: Lab, layout: Layout) -> dict[str, list[Request]]:

@@ -5,11 +5,10 @@ import time
 
 import pytest
 
+from reconciler.domain.fingerprint import fingerprint
 from sandbox.waiting import wait_for
 from tests.e2e.harness import app_class, deploy_usual, next_second, web
 from tests.e2e.receivers import Receiver, slack_lines, teams_lines
-
-QUICK = {"maxPollingInterval": "00:00:00.2"}
 
 
 @pytest.fixture
@@ -22,7 +21,7 @@ def start(reconciler, tenant, make_host, cleanup):
         reconciler.config["notifications"][-1]["events"] = events
         reconciler.config.setdefault("runs", {"notify_after": 0})
         urls = {name: url for each in receivers for name, url in each.env.items()}
-        return make_host(reconciler.settings | urls | (env or {}), queues=QUICK), *receivers
+        return make_host(reconciler.settings | urls | (env or {})), *receivers
 
     return start
 
@@ -120,6 +119,23 @@ def test_a_failing_sink_is_retried_alone_and_a_refusing_one_is_given_up_visibly(
     assert len(gone.requests) == 2
     assert "notification.abandoned" in host.logs()
     assert not [each for each in (flaky, gone) if each.secret in host.logs() + str(storage.rows())]
+
+
+def test_an_errand_outlives_the_poison_queue_and_ends_visibly_at_its_last_try(start, vault, namespace):
+    deploy_usual(vault, namespace)
+    host, down, pager = start("webhook", "webhook", events=["failed"])
+    down.fail(503, retry_after=900)
+    rotate(vault, host, "two")
+    message = wait_for(lambda: down.requests)[0].json()
+    errand = {"v": 1, "run": message["run"], "message": message["id"], "sink": fingerprint(f"webhook {down.variable}")}
+
+    host.enqueue("kv-notifications-poison", errand, encode=False)
+    wait_for(lambda: len(down.requests) == 2)
+    assert (down.requests[1].json(), pager.messages) == (message, [])
+
+    host.enqueue("kv-notifications", errand | {"attempt": 17}, encode=False)
+    (problem,) = wait_for(lambda: pager.messages)[0]["problems"]
+    assert f"webhook {down.variable} was given up" in problem["message"]
 
 
 def test_sinks_that_hang_leave_threads_for_a_rotation(start, vault, namespace, node):

@@ -1,5 +1,9 @@
 """`status`: what runs against what the vault holds, from the command line and over HTTP."""
 
+import json
+import os
+import subprocess
+import sys
 import time
 
 from jsonschema import Draft202012Validator
@@ -194,3 +198,14 @@ def test_the_route_spares_the_vault_and_does_not_wait_for_a_cluster_that_hangs(
     for wrong in ({"format": "xml"}, {"vault": "kv-nope"}, {"namspace": "a"}, {"timeout": "nan"}, {"timeout": 999}):
         assert host.request("GET", "/api/status", params=wrong).status_code == 400
     assert host.request("GET", "/api/status", key="").status_code == 401
+
+
+def test_the_command_exits_at_its_timeout_while_a_call_still_hangs(reconciler, proxy):
+    reconciler.config["clusters"].append({"name": "slow", "kubeconfig": str(proxy.kubeconfig())})
+    proxy.hang()
+    command = [sys.executable, "-m", "reconciler", "status", "--cluster", "slow", "--timeout", "1", "-o", "json"]
+
+    # The connection's own timeout is 20 s.
+    ran = subprocess.run(command, env=os.environ | reconciler.settings, capture_output=True, timeout=19)
+
+    assert verdict(json.loads(ran.stdout), "Cluster/slow") == ("unknown", "cluster-unreachable")
