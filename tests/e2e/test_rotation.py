@@ -201,7 +201,7 @@ def test_a_pod_that_started_on_a_value_that_was_rolled_back_restarts(reconciler,
     vault.set_secret("db", "bad")
     namespace.deploy(web(1, "unlucky", env={}))
     # Adding the owner is a write. One that came after the rollback would look as if it had brought the value.
-    wait_for(lambda: len(namespace.get("Secret", "s")["metadata"]["ownerReferences"]) == 2)
+    wait_for(lambda: len(namespace.get("Secret", "s")["metadata"].get("ownerReferences", [])) == 2)
     next_second()
     vault.set_secret("db", "one")
     node.poll()
