@@ -6,12 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from reconciler.domain import names, wire
-from reconciler.domain.cluster import (
-    Owner,
-    ProviderClass,
-    Secret,
-    SecretSpec,
-)
+from reconciler.domain.cluster import Owner, ProviderClass, Secret, SecretSpec
 from reconciler.domain.errors import InputError
 from reconciler.domain.objects import is_object_name, parse_objects
 

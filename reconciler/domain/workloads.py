@@ -6,16 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from reconciler.domain import names, wire
-from reconciler.domain.cluster import (
-    Kind,
-    Mount,
-    Owner,
-    Placement,
-    Pod,
-    Read,
-    Usage,
-    Workload,
-)
+from reconciler.domain.cluster import Kind, Mount, Owner, Placement, Pod, Read, Usage, Workload
 from reconciler.domain.manifests import is_probe
 
 API_VERSIONS = {
@@ -46,8 +37,8 @@ def usage(spec: wire.PodSpec) -> Usage:
         csi = volume.csi if volume.csi and volume.csi.driver == names.CSI_DRIVER else None
         if not csi and not any(sources):
             continue
-        users = [(each.name, at) for each in containers for at in each.volume_mounts or () if at.name == volume.name]
-        user_names = tuple(dict.fromkeys(name for name, _ in users))
+        users = (each.name for each in containers for at in each.volume_mounts or () if at.name == volume.name)
+        user_names = tuple(dict.fromkeys(users))
         for source in filter(None, sources):
             keys: list[str | None] = [item.key for item in source.items] if source.items else [None]
             name = source.secret_name or source.name

@@ -70,8 +70,9 @@ def _window(situation: Situation, users: Collection[Standing]) -> Verdict | None
         if (user.causes and user.moving) or (user.obstacle and user.obstacle.reason is Reason.OUTSIDE_WINDOW)
     ]
     windows = [timing.outside_window(each, situation.rules, situation.now) for each in restartable or [None]]
-    closed = list(filter(None, windows))
-    return min(closed, key=lambda verdict: verdict.retry_at or math.inf) if closed == windows else None
+    if None in windows:
+        return None
+    return min(filter(None, windows), key=lambda verdict: verdict.retry_at or math.inf)
 
 
 def _gate(situation: Situation, state: ClassState, incoming: Collection[FileState]) -> Hold:

@@ -101,12 +101,13 @@ def at_rest(situation: Situation, user: Standing, secrets: Mapping[str, Verdict]
         return Verdict(
             State.FAILED, Reason.UNHEALTHY, "Its restart was undone, and its pods are failing. Read their logs."
         )
-    leaving = [each.pod for each in user.holdings if each.freshness is not Freshness.FRESH and each.pod.deleted]
+    doubtful = [each for each in user.holdings if each.freshness is not Freshness.FRESH]
+    leaving = [each.pod for each in doubtful if each.pod.deleted]
     if any(now - (pod.deleted or now) < _STUCK_TERMINATING for pod in leaving):
         return Verdict(
             State.WAITING, Reason.PODS_TERMINATING, f"Pod {leaving[0].name} is shutting down with an old value."
         )
-    if doubtful := [each for each in user.holdings if each.freshness is not Freshness.FRESH]:
+    if doubtful:
         first = doubtful[0]
         message = f"Nothing shows which version of {first.file.wanted.ref.label} pod {first.pod.name} read."
         return Verdict(State.UNKNOWN, Reason.NO_EVIDENCE, f"{message} To be sure, resync with --force.")

@@ -12,13 +12,14 @@ from reconciler.planning.reporting.forecast import explanation, forecast, unfore
 from reconciler.runs.fleet import Fleet, Member
 from reconciler.runs.looking import situations, too_slow
 from reconciler.runs.observation import observe
-from reconciler.runs.passes import cluster_result, unread_verdict
+from reconciler.runs.passes import CLUSTERS_AT_ONCE, cluster_result, unread_verdict
 
 
 def explain(fleet: Fleet, members: Sequence[Member], scope: Scope, limit: float) -> Explanation:
     label = f"{scope.vault}/{scope.object}"
     request = Request(Trigger.MANUAL, (scope,), time.time(), Options(dry_run=True))
-    answers = gather_until([partial(_look, fleet, each, request, label) for each in members], request.started + limit)
+    looks = [partial(_look, fleet, each, request, label) for each in members]
+    answers = gather_until(looks, request.started + limit, CLUSTERS_AT_ONCE)
     parts = [
         [unforeseen(too_slow(member, limit), member.config.wave)] if answer is None else answer
         for member, answer in zip(members, answers, strict=True)

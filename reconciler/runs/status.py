@@ -17,7 +17,7 @@ from reconciler.planning.reporting import findings, status, strays
 from reconciler.runs.fleet import Fleet, Member
 from reconciler.runs.looking import situations, too_slow
 from reconciler.runs.observation import Observation, observe
-from reconciler.runs.passes import Pass, run_pass
+from reconciler.runs.passes import CLUSTERS_AT_ONCE, Pass, run_pass
 
 _SHARE_FOR_VAULTS = 1 / 3
 
@@ -42,11 +42,13 @@ def survey(
     # For a narrow scope, asking about its few objects costs less than listing whole vaults.
     if remembers and not (scope.object or scope.namespace or scope.class_name):
         asked = [each for each in vaults if scope.vault in ("", each)]
-        listed = gather_until([partial(_refreshed, fleet, each) for each in asked], started + limit * _SHARE_FOR_VAULTS)
+        listings = [partial(_refreshed, fleet, each) for each in asked]
+        listed = gather_until(listings, started + limit * _SHARE_FOR_VAULTS, CLUSTERS_AT_ONCE)
         vaults = [each for each in vaults if each not in listed]
     # Only a timer's request relies on what is remembered.
     request = Request(Trigger.SWEEP, (scope,), started, Options(dry_run=True), distrusted=tuple(vaults))
-    answers = gather_until([partial(_look, fleet, member, request) for member in members], started + limit)
+    looks = [partial(_look, fleet, member, request) for member in members]
+    answers = gather_until(looks, started + limit, CLUSTERS_AT_ONCE)
     parts = [
         part or _Part(list(status.targets([too_slow(member, limit)], {})))
         for member, part in zip(members, answers, strict=True)
