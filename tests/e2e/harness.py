@@ -110,6 +110,11 @@ def next_second():
     wait_for(lambda: int(time.time()) > now)
 
 
+def outlast_the_clock_margin():
+    now = time.time()
+    wait_for(lambda: time.time() > now + 3)
+
+
 def long_ago():
     return time.time() - 3600
 

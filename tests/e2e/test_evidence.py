@@ -1,21 +1,23 @@
 """Histories that hide what a container was given. None may pass for current, or cost a fresh pod a restart."""
 
-import time
-
 import pytest
 
 from sandbox.waiting import wait_for
-from tests.e2e.harness import app_class, deploy_usual, long_ago, next_second, rollouts, web, window_in
+from tests.e2e.harness import (
+    app_class,
+    deploy_usual,
+    long_ago,
+    next_second,
+    outlast_the_clock_margin,
+    rollouts,
+    web,
+    window_in,
+)
 
 
 @pytest.fixture(autouse=True)
 def usual(vault, namespace):
     deploy_usual(vault, namespace, replicas=1)
-
-
-def outlast_the_clock_margin():
-    now = time.time()
-    wait_for(lambda: time.time() > now + 3)
 
 
 def test_a_reader_that_started_on_a_value_that_polling_took_back(reconciler, vault, namespace, node):
@@ -60,6 +62,7 @@ def test_a_deferred_reader_whose_class_is_made_again_as_helm_does_a_hook(reconci
     namespace.apply(moved)
 
     assert reconciler.resync("--now").verdict("Deployment/reader") == ("unknown", "no-evidence")
+    assert node.values("reader", "PW") == {"one"}
 
 
 def test_a_pod_that_waited_for_the_class_to_be_put_right_is_fresh(reconciler, vault, namespace, node):
@@ -76,6 +79,7 @@ def test_a_pod_that_waited_for_the_class_to_be_put_right_is_fresh(reconciler, va
     namespace.wait_ready("web")
 
     assert (reconciler.resync().status, rollouts(namespace)) == (0, 1)
+    assert [each.files_at_start["/mnt/app/api"] for each in node.live("web")] == [b"key"]
 
 
 def test_a_rollback_of_the_class_replaces_a_pod_that_has_the_earlier_stamp(reconciler, vault, namespace, node):

@@ -274,9 +274,10 @@ def test_a_secret_of_two_classes_is_fetched_through_the_one_that_is_mounted(prob
     assert (probing.rotate().outcome, node.values("web", "PW")) == ("done", {"two"})
 
 
-def test_the_same_value_restarts_no_workload_of_two_classes_that_share_a_secret(probing, vault, namespace):
+def test_the_same_value_restarts_no_workload_of_two_classes_that_share_a_secret(probing, vault, namespace, node):
     deploy_usual(vault, namespace, replicas=1)
     namespace.deploy(manifests.provider_class("b", vault.name, ["db"], {"s": {"pw": "db"}}), web(1, "b", mounts="b"))
     probing.resync()
 
     assert (probing.rotate("db", "one").status, rollouts(namespace), rollouts(namespace, "b")) == (0, 0, 0)
+    assert (node.values("web", "PW"), node.values("b", "PW")) == ({"one"}, {"one"})

@@ -7,7 +7,7 @@ import pytest
 
 from sandbox import manifests
 from sandbox.waiting import wait_for
-from tests.e2e.harness import app_class, long_ago, rollouts, watching, web, window_in
+from tests.e2e.harness import app_class, long_ago, outlast_the_clock_margin, rollouts, watching, web, window_in
 
 USES = {"mounts": "app", "env": {"PW": "s/pw"}}
 REVISION = "kv-reconciler/revision"
@@ -131,8 +131,7 @@ def test_a_patch_reverted_after_the_rollout_is_reported_and_not_repeated(reconci
     deploy(web())
     reconciler.rotate()
     # A container that starts within two seconds of the write could still have read the old Secret.
-    written = time.time()
-    wait_for(lambda: time.time() > written + 3)
+    outlast_the_clock_margin()
     namespace.patch("Deployment", "web", {"spec": {"template": {"metadata": {"annotations": None}}}})
     namespace.wait_ready("web")
 
@@ -223,6 +222,7 @@ def test_someone_elses_rollout_does_not_open_the_window(reconciler, deploy, name
     ran = reconciler.rotate("db", "two", "--no-wait")
 
     assert (ran.verdict("Secret/s"), namespace.secret("s")) == (("pending", "outside-window"), {"pw": b"one"})
+    assert node.values("web", "PW") == {"one"}
 
 
 def test_a_workloads_own_window_replaces_the_clusters(reconciler, deploy, namespace, node):

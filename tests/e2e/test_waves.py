@@ -6,7 +6,17 @@ import pytest
 
 from sandbox import manifests
 from sandbox.waiting import wait_for
-from tests.e2e.harness import app_class, deploy_usual, find, long_ago, next_second, rollouts, web, window_in
+from tests.e2e.harness import (
+    app_class,
+    deploy_usual,
+    find,
+    long_ago,
+    next_second,
+    outlast_the_clock_margin,
+    rollouts,
+    web,
+    window_in,
+)
 
 RECREATE = {"spec": {"strategy": {"type": "Recreate", "rollingUpdate": None}}}
 
@@ -36,8 +46,7 @@ def undo_and_crash_again(staging, node):
     """The pods that come back read the Secret as it is now."""
     ours = set(node.pods("web"))
     # A pod that starts within the clock margin of the write counts as stale, and is simply restarted again.
-    for _ in range(3):
-        next_second()
+    outlast_the_clock_margin()
     staging.kubectl("rollout", "undo", "deployment/web")
     wait_for(lambda: ours.isdisjoint(each["metadata"]["name"] for each in staging.list("Pod")))
     wait_for(lambda: "CrashLoopBackOff" in staging.waiting_reasons("web"))
@@ -238,6 +247,7 @@ def test_what_people_do_about_a_failed_rollout_does_not_lift_the_halt(
 
     ran = reconciler.resync("--cluster", "beta", "--no-wait")
     assert (ran.outcome, untouched(prod)) == ("halted", True), ran
+    assert nodes[1].values("web", "PW") == {"one"}
 
 
 def test_a_new_key_does_not_carry_a_halted_value_past_a_closed_window(reconciler, vault, prod, nodes):
@@ -270,6 +280,7 @@ def test_an_undo_before_we_saw_the_failure_halts_too(reconciler, staging, prod, 
 
     ran = reconciler.resync("--cluster", "beta", "--no-wait")
     assert (ran.outcome, (prod.secret("s"), rollouts(prod))) == ("halted", before), ran
+    assert nodes[1].values("web", "PW") == {"good" if restarted_before else "one"}
 
 
 def test_a_halt_ends_once_the_workload_has_run_on_the_version_for_a_while(reconciler, staging, prod, nodes):
@@ -296,6 +307,7 @@ def test_a_pod_that_is_merely_starting_was_not_broken_beforehand(reconciler, sta
     wait_for(lambda: len({each.pod for each in nodes[0].live("web")} - old) == 2)
 
     assert (reconciler.rotate("db", "bad").outcome, untouched(prod)) == ("halted", True)
+    assert nodes[1].values("web", "PW") == {"one"}
 
 
 def test_old_pods_that_drain_for_longer_than_the_deadline_halt_nothing(reconciler, nodes):
@@ -307,7 +319,7 @@ def test_old_pods_that_drain_for_longer_than_the_deadline_halt_nothing(reconcile
     assert (ran.outcome, nodes[1].values("web", "PW")) == ("done", {"two"}), ran
 
 
-def test_a_later_deploy_does_not_start_the_soak_again(reconciler, vault, staging):
+def test_a_later_deploy_does_not_start_the_soak_again(reconciler, vault, staging, nodes):
     reconciler.config["waves"] = {"soak": "1h"}
     vault.set_secret("db", "two")
     assert reconciler.resync("--cluster", "alpha").outcome == "done"
@@ -318,6 +330,7 @@ def test_a_later_deploy_does_not_start_the_soak_again(reconciler, vault, staging
 
     after = reconciler.resync("--cluster", "beta", "--dry-run").result("Secret/s")
     assert (after["reason"], after["retry_at"]) == ("soaking", before["retry_at"])
+    assert (nodes[0].values("web", "PW"), nodes[1].values("web", "PW")) == ({"two"}, {"one"})
 
 
 def test_a_workload_that_cannot_restart_holds_back_no_reader_and_no_wave(reconciler, vault, staging, nodes):
