@@ -39,11 +39,13 @@ def test_a_reader_that_started_on_a_value_that_polling_took_back(reconciler, vau
 @pytest.mark.node(driver="1.6")
 def test_a_reader_that_started_on_a_hand_edit_that_the_driver_undid(reconciler, namespace, node):
     assert reconciler.rotate().outcome == "done"
-    next_second()
+    # A reader that starts within the margin of our write is restarted for that reason alone.
+    outlast_the_clock_margin()
     namespace.patch("Secret", "s", {"stringData": {"pw": "by-hand"}})
     namespace.deploy(web(1, "reader", mounts=()))
     node.sync()
     wait_for(lambda: namespace.secret("s") == {"pw": b"two"})
+    assert node.values("reader", "PW") == {"by-hand"}
 
     ran = reconciler.resync()
 
