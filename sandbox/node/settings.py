@@ -12,7 +12,7 @@ class Settings:
     rotation: bool = False
     rotation_interval: float = 120
     resync_interval: float = 300
-    owner_interval: float = 1  # Five in the real driver.
+    owner_interval: float = 5
     sync_secrets: bool = True  # The Helm charts' syncSecret.enabled.
     split_certificates: bool = True  # The AKS add-on's .crt and .key files.
     sync_delay: float = 0  # Mount to first sync. Above start_delay, containers win the race for the Secret.

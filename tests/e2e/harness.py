@@ -134,6 +134,13 @@ def deploy_usual(vault, *namespaces, replicas=2):
         namespace.apply(app_class(vault), web(replicas))
     for namespace in namespaces:
         namespace.wait_ready("web")
+    for namespace in namespaces:
+        wait_for_owners(namespace)
+
+
+def wait_for_owners(namespace):
+    """A new app is at rest only once the driver has added them, which looks like a write of the Secret's data."""
+    return wait_for(lambda: namespace.get("Secret", "s")["metadata"].get("ownerReferences"))
 
 
 def rollouts(namespace, name="web"):

@@ -63,7 +63,8 @@ def test_a_class_that_nothing_uses_gets_no_secret(reconciler, vault, namespace, 
 
 def test_a_secret_without_the_drivers_label_is_refused(reconciler, vault, namespace):
     namespace.apply(manifests.secret("s", {"pw": "helm"}, labels={"app.kubernetes.io/managed-by": "Helm"}))
-    deploy_usual(vault, namespace)
+    vault.set_secret("db", "one", created=long_ago())
+    namespace.deploy(app_class(vault), web())
 
     ran = reconciler.rotate()
 

@@ -9,7 +9,7 @@ import pytest
 
 from sandbox import manifests
 from sandbox.waiting import wait_for
-from tests.e2e.harness import app_class, deploy_usual, long_ago, next_second, rollouts, watching, web
+from tests.e2e.harness import app_class, deploy_usual, long_ago, next_second, rollouts, wait_for_owners, watching, web
 
 BOTH = {"s": {"pw": "db", "api": "api"}}
 
@@ -181,7 +181,7 @@ def test_an_edit_by_hand_is_put_right_and_only_its_readers_restart(either, vault
 def test_an_update_keeps_the_secrets_owners_labels_and_other_fields(reconciler, vault, namespace):
     deploy_usual(vault, namespace)
     namespace.patch("Secret", "s", {"metadata": {"labels": {"team": "a"}, "annotations": {"note": "b"}}})
-    owner = wait_for(lambda: namespace.get("Secret", "s")["metadata"].get("ownerReferences"))[0]
+    owner = wait_for_owners(namespace)[0]
 
     with watching(namespace, "Secret") as history:
         reconciler.rotate()
@@ -214,7 +214,7 @@ def test_a_pod_that_started_on_a_value_that_was_rolled_back_restarts(reconciler,
 def test_a_secret_that_is_collected_with_its_last_replica_set_is_repaired(reconciler, vault, namespace, node):
     vault.set_secret("db", "one", created=long_ago())
     namespace.deploy(app_class(vault), web(spec={"revisionHistoryLimit": 0}))
-    wait_for(lambda: namespace.get("Secret", "s")["metadata"].get("ownerReferences"))
+    wait_for_owners(namespace)
     node.configure(owner_interval=3600)
     first = namespace.get("Secret", "s")["metadata"]["uid"]
 

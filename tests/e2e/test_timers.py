@@ -9,7 +9,7 @@ import pytest
 
 from sandbox import manifests
 from tests.e2e.deployed import Deployed, call, holds
-from tests.e2e.harness import deploy_usual, long_ago, next_second, rollouts, verdict, web
+from tests.e2e.harness import deploy_usual, long_ago, next_second, rollouts, verdict, wait_for_owners, web
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -23,6 +23,7 @@ def test_heal_is_silent_until_a_release_adds_a_key(
         vault.set_secret(name, f"{name}-value", created=long_ago())
     release = ("upgrade", "--install", "app", CHART, "--wait", "--set", f"vault={vault.name}")
     namespace.helm(*release)
+    wait_for_owners(namespace)
     probing.enrol(namespace, through=proxy)
     app = Deployed(make_host(probing.settings), storage, vault)
     app.fire("heal")
