@@ -3,6 +3,7 @@
 Nothing here excuses a stale pod that is reported as fresh, or a halt that is passed.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 from simulator import controllers, specs, truth
@@ -39,6 +40,14 @@ def _secret_was_disturbed(world: World, cluster: Cluster, pod: Pod) -> bool:
 def _written_by_another(world: World, cluster: Cluster, pod: Pod) -> bool:
     """The right bytes came from the driver or a person, after the Secret was made."""
     return _reads_secret(pod) and any(each.by != OURS for each in cluster.changes[1:])
+
+
+def _polled_then_rolled_back(world: World, cluster: Cluster, pod: Pod) -> bool:
+    """The container started between a version that was later taken back and the driver's write of it."""
+    undone = (each for versions in world.vault.values() for each in versions[1:] if each.value != versions[-1].value)
+    made = min((each.created for each in undone), default=math.inf)
+    polled = max((each.at for each in cluster.changes[1:] if each.by == DRIVER and each.at > made), default=0)
+    return _reads_secret(pod) and made - _MARGIN <= (pod.started or world.now) <= polled
 
 
 def _no_record(world: World, cluster: Cluster, pod: Pod) -> bool:
@@ -78,6 +87,7 @@ def _class_was_edited_twice(world: World, cluster: Cluster, pod: Pod) -> bool:
 NEEDLESS_RESTARTS: dict[str, Rule] = {
     "read-near-a-write": _read_near_a_write,
     "secret-disturbed": _secret_was_disturbed,
+    "rolled-back-after-a-poll": _polled_then_rolled_back,
     "values-not-compared": _values_not_compared,
     "class-edited-twice": _class_was_edited_twice,
 }

@@ -41,9 +41,18 @@ class Referee:
         self.world = world
         self.excused: set[str] = set()
         self._began, self._forced, self._overridden = world.now, False, False
+        self._probed: set[tuple[str, str]] = set()
 
     def begin(self, *, forced: bool, overridden: bool) -> None:
         self._began, self._forced = self.world.now, forced
+        # A namespace has these values already, by its own identity, though it may have lost that access since.
+        self._probed = {
+            (cluster.name, value)
+            for cluster in self.world.clusters
+            for secret in cluster.secrets.values()
+            if truth.is_probe(secret.name)
+            for value in secret.section("data").values()
+        }
         self._overridden |= overridden
 
     def value_read(self) -> None:
@@ -87,7 +96,7 @@ class Referee:
         for key, value in after.items() - before.items():
             if value != wanted.get(key):
                 raise BrokenPromise("Fresh", f"{name}/{key} was given something other than the current value")
-            if not self.world.granted and accounts <= set(cluster.denied):
+            if not self.world.granted and accounts <= set(cluster.denied) and (cluster.name, value) not in self._probed:
                 raise BrokenPromise("No escalation", f"{name}/{key} was written though no pod may read it")
             if key in before:
                 self._tried_first(cluster, value)

@@ -440,3 +440,74 @@ def test_the_ledger_stays_small_through_many_rotations(sim):
     sim.rotate("last", now=True)
     assert len(site.cluster.classes["app"].fields[people.LEDGER]) < 1000
     assert VAULT in ledger["files"]["db"]["recipe"]
+
+
+@pytest.mark.parametrize(
+    "how", [{}, {"env": {}, "secret_volumes": "s/pw", "pod_annotations": SLOW}], ids=["env", "volume"]
+)
+@pytest.mark.parametrize("remade", ["by the driver", "from an export"])
+def test_a_secret_that_is_made_again_does_not_vouch_for_what_the_one_before_held(how, remade):
+    sim = Simulation().deploy(app_class(), web(1, **how))
+    (site,) = sim.sites
+    sim.wait(60)
+    sim.resync()
+    people.export(sim.world, site.cluster)
+    site.edit_secret("typed by hand")
+    people.replace_pod(sim.world, site.cluster, site.pods()[0])
+    sim.wait(3)
+    site.delete_secret()
+    sim.wait(3)
+    site.sync() if remade == "by the driver" else people.restore_secret(sim.world, site.cluster, "s")
+    sim.wait(60)
+    where = "volume:s/pw" if how else "env:s/pw"
+    assert site.values(where=where) == {"typed by hand"}
+
+    assert sim.resync().verdict("Deployment/web") == UNKNOWN
+    assert (sim.resync(force=True).outcome, site.values(where=where)) == ("done", {"one"})
+
+
+def test_a_start_from_before_the_secret_shows_that_there_was_an_earlier_one(sim):
+    (site,) = sim.sites
+    site.edit_secret("typed by hand")
+    people.replace_pod(sim.world, site.cluster, site.pods()[0])
+    sim.wait(5)
+    site.delete_secret()
+    sim.wait(3)
+    site.sync()
+    sim.wait(30)
+    people.replace_pod(sim.world, site.cluster, site.pods()[0])
+    sim.wait(30)
+    assert site.values() == {"one", "typed by hand"}
+
+    assert sim.resync().verdict("Deployment/web") == UNKNOWN
+
+
+@pytest.mark.parametrize(("started", "verdict"), [("before the version", UNKNOWN), ("after the poll", VERIFIED)])
+def test_a_rollback_under_polling_restarts_no_reader_from_before_the_version(started, verdict):
+    sim = Simulation(polling=True).deploy(app_class(), web(1), reader())
+    (site,) = sim.sites
+    sim.resync()
+    site.replace_pod("reader")
+    sim.set_secret("db", "two")
+    site.sync()
+    if started == "after the poll":
+        site.replace_pod("reader")
+    sim.wait(5)
+
+    assert (sim.rotate("one").verdict("Deployment/reader"), site.values("reader")) == (verdict, {"one"})
+
+
+@pytest.mark.parametrize(("sub_path", "restarts"), [({}, 0), ({"sub_path": "db"}, 1)], ids=["whole volume", "subPath"])
+def test_a_container_that_restarts_after_a_poll_has_what_an_edit_added_to_the_class(sub_path, restarts):
+    sim = Simulation(polling=True).deploy(
+        app_class(), web(1, env={}, pod_annotations={specs.BROKEN: "yes"}, **sub_path)
+    )
+    (site,) = sim.sites
+    sim.set_secret("api", "token", age=LONG_AGO)
+    sim.resync(wait=False)
+    site.deploy(app_class(["db", "api"]))
+    sim.wait(660)
+
+    sim.resync(wait=False)
+
+    assert site.restarts() == restarts

@@ -112,7 +112,11 @@ def _mounted(
     original = status is not None and (not starts or mounted_at <= min(starts) + CLOCK_MARGIN)
     # A pod can wait long for its mount. The margin covers a mount that read the class just before an edit.
     begin = min(starts) if named else max(pod.placed or pod.created, mounted_at - CLOCK_MARGIN if original else 0)
-    unpolled = original and mount.class_name not in pod.refreshed
+    polled = pod.refreshed.get(mount.class_name)
+    unpolled = original and polled is None
+    # A container that restarts after a poll reads the files of that poll.
+    if polled and mount.follows and polled + CLOCK_MARGIN < min(starts, default=0):
+        begin = max(begin, polled - CLOCK_MARGIN)
     for file in state.files.values():
         wanted = file.wanted
         shown = status.get(wanted.status_id) if status and wanted.status_id else None

@@ -265,8 +265,11 @@ def _until_made(facts: KeyFacts, secret: Secret, past: Timeline) -> Timeline:
     makers = [
         pod.created for pod in facts.mounters if since <= pod.mounted_at.get(facts.provider.name, -1) <= secret.created
     ]
+    # An earlier Secret that we saw may have outlived that mount, and been made again by a later sync.
+    seen_before = facts.record is not None and bool(facts.record.uid)
+    absent_from = max(min(makers, default=secret.created + 1), secret.created - CLOCK_MARGIN if seen_before else 0)
     at = _ordered_at(facts)
-    past = then(past, min(makers, default=secret.created + 1), Lack.NO_SECRET, at, certain=False)
+    past = then(past, absent_from, Lack.NO_SECRET, at, certain=False)
     return then(past, secret.created + 1, Lack.NO_SECRET, at)
 
 
@@ -319,6 +322,9 @@ def _until_written(facts: KeyFacts, past: Timeline, *, wrong: bool, had_it: bool
     """The rest of the time until the key's last write. Where a restart is due anyway, doubt counts against a read."""
     contested = facts.same_secret and facts.record is not None and facts.record.contested and had_it
     due = contested or (wrong and (facts.by_driver or facts.by_us or (facts.old is not None and not had_it)))
+    # After a rollback the key was right before, and the version that it has now cannot have come before it existed.
+    if had_it and not contested and (version := facts.file.history.find(facts.found or "")):
+        past = then(past, min(version.created, facts.written), Lack.OTHER_BYTES, _ordered_at(facts), certain=False)
     past = then(past, facts.written, Lack.OTHER_BYTES, _ordered_at(facts), certain=due)
     return then(past, facts.written + 1, Lack.OTHER_BYTES, _ordered_at(facts), certain=due or wrong)
 

@@ -10,12 +10,14 @@ and is as bad as the worst interval that it overlaps:
     other bytes        yes      stale                               stale
     other bytes        no       in doubt: they could be any         in doubt
     nothing            yes      fresh: it had to wait               stale; in doubt if it started afterwards
+                                in doubt if it plainly did not
     nothing            no       in doubt: it was there for a while  the same
 
 A read that is in doubt is stale if it was over before the value existed, and otherwise unknown. Intervals that our
 restart is known to have come after do not count, whatever the clocks say.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -70,6 +72,8 @@ def judge(timeline: Timeline, reading: Reading, value: Value) -> tuple[Freshness
         if each.held in ABSENT:
             # The margin on an environment's read is for clocks alone, and would put every first start in doubt.
             found_other = not each.certain and (reading.volume or reading.end < each.until)
+            # A container that needs the key cannot start without it, so its start refutes the interval.
+            found_other |= each.held not in reading.bears and reading.end + 1 + CLOCK_MARGIN < each.until < math.inf
             missed = Freshness.STALE if reading.end < each.until else Freshness.UNKNOWN
             worst = max(worst, doubt if found_other else Freshness.FRESH)
             worst = max(worst, missed if each.held in reading.bears else Freshness.FRESH)
