@@ -196,6 +196,8 @@ class Referee:
         world = self.world
         self._no_leak(" ".join(each.message for each in results))
         for result in results:
+            if result.reason == "internal-error":
+                raise BrokenPromise("No loss", f"{result.title}: {result.message}")
             if result.reason == "halted":
                 self._halted(cluster, result)
             if result.state not in FRESH:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,3 +24,10 @@ def context(**fields: object) -> Iterator[None]:
 def event(name: str, level: int = logging.INFO, /, **fields: object) -> None:
     if logger.isEnabledFor(level):
         logger.log(level, "%s", json.dumps({"event": name, **(_context.get() or {}), **fields}, default=str))
+
+
+def crash(name: str, error: Exception, **fields: object) -> str:
+    """Logs a bug of ours, and returns a sentence for the result. The error's own text may hold anything."""
+    place = [f"{each.filename}:{each.lineno}" for each in traceback.extract_tb(error.__traceback__)]
+    event(name, logging.ERROR, error=type(error).__name__, stack=place, **fields)
+    return f"The reconciler met a {type(error).__name__}. Please report it, with the app's log."

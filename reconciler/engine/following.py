@@ -27,4 +27,5 @@ def after_pass(
     after = advance(progress, seen, selected, patience, now, random.random(), done.clock_offset)
     slots.release(fleet, member, [each for each in vanished(progress, after) if each.kind.restartable])
     watched = glance.watched(fleet, member, progress, seen, done.acted) if after.due is not None else ()
-    return replace(after, looked=began, slow=now - began > _SLOW_PASS, watched=watched)
+    large = progress.large or bool(done.seen and done.seen.spared.get(request))
+    return replace(after, looked=began, slow=now - began > _SLOW_PASS, large=large, watched=watched)

@@ -26,6 +26,7 @@ _VERSION_SHOWS_WITHIN = 60
 _JUST_BEGUN = 10
 _FEW_CLUSTERS = 2
 _NO_DRIVER = Verdict(State.SKIPPED, Reason.NO_DRIVER, "The Secrets Store CSI driver is not installed here.")
+_SPARED = Verdict(State.WAITING, Reason.QUEUED, "This namespace has a large class, so it gets a pass of its own.")
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Pass:
         for namespace, error in sorted(seen.unread.get(request, {}).items()):
             verdict = unread_verdict(error, self.ended + self.clock_offset)
             yield Result.of(verdict, self.cluster, namespace, Kind.CLUSTER, self.cluster)
+        for namespace in sorted(seen.spared.get(request, ())):
+            yield Result.of(_SPARED, self.cluster, namespace, Kind.CLUSTER, self.cluster)
         for each in seen.unrelated.get(request, ()):
             verdict = Verdict(State.UNKNOWN, Reason.CLASS_INVALID, f"Class {each.name}: {each.problem}")
             yield Result.of(verdict, self.cluster, each.namespace, Kind.CLASS, each.name, classes=(each.name,))
@@ -121,14 +124,26 @@ def run_pass(
     tolerant: bool = False,
     due: float | None = None,
     dormant: Collection[str] = (),
+    spares_large: bool = False,
 ) -> Pass:
     """The requests must have the same options. A failure of the cluster comes back as its one result.
 
-    With `due`, a look at an earlier wave that another cluster has begun since then is shared. `dormant` is `observe`'s.
+    With `due`, a look at an earlier wave that another cluster has begun since then is shared. `dormant` and
+    `spares_large` are `observe`'s.
     """
     try:
         with log.context(cluster=member.name):
-            run = partial(_run, fleet, member, requests, gated=gated, tolerant=tolerant, due=due, dormant=dormant)
+            run = partial(
+                _run,
+                fleet,
+                member,
+                requests,
+                gated=gated,
+                tolerant=tolerant,
+                due=due,
+                dormant=dormant,
+                spares_large=spares_large,
+            )
             first = run(near=all(map(_is_first_look_at_objects, requests)) and not member.observes)
             if not (first.seen and first.seen.near):
                 return first
@@ -163,12 +178,13 @@ def _run(
     tolerant: bool,
     due: float | None,
     dormant: Collection[str],
+    spares_large: bool,
     near: bool,
 ) -> Pass:
     started, cluster, options = fleet.clock.now(), fleet.cluster(member), requests[0].options
     config = stops.config_for(fleet.config, options)
     read_only = options.dry_run or member.observes
-    seen = observe(cluster, config, requests, dormant, near=near)
+    seen = observe(cluster, config, requests, dormant, near=near, spares_large=spares_large)
     if seen is None:
         return Pass(member.name, [cluster_result(member, _NO_DRIVER)])
     if not read_only:
@@ -289,6 +305,8 @@ def _ask_gates(
     # A run may cover a part of the cluster, but a canary anywhere in it counts.
     own = look(member)
     return {**answers} | {
-        (label, version): replace(canary.gate(label, version, own[label], config, now()), untried=each.untried)
+        (label, version): replace(
+            canary.gate(label, version, own[label], config, now()), untried=each.untried, unseen=each.unseen
+        )
         for (label, version), each in through.items()
     }

@@ -41,6 +41,8 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     """When the last whole pass began."""
     slow: bool = False
     """That pass took long, so the next one is not shared with runs that are quick."""
+    large: bool = False
+    """It concerns a large class, and shares passes only with other runs that do."""
     watched: tuple[Watched, ...] = ()
 
     @property
@@ -115,7 +117,7 @@ def advance(
     narrowed = tuple(Scope(namespace=namespace, class_name=name) for namespace, name in sorted(again))
     narrowed += tuple(
         replace(scope, namespace=each.namespace)
-        for each in trouble
+        for each in (*trouble, *moving)
         if each.kind is Kind.CLUSTER
         for scope in progress.next_request.scopes
         if scope.namespace in ("", each.namespace)

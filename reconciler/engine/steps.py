@@ -14,6 +14,7 @@ from reconciler.adapters.parallel import gather
 from reconciler.engine import apply, eviction, fetch, slots
 from reconciler.engine.fleet import Fleet
 from reconciler.engine.observe import Observation
+from reconciler.engine.planning import plan_apart
 from reconciler.engine.preflight import Preflights
 from reconciler.model.cluster import Workload
 from reconciler.model.content import Content, Fetch
@@ -26,7 +27,6 @@ from reconciler.planner import preflight
 from reconciler.planner.actions import Plan, Restart
 from reconciler.planner.gates import budget
 from reconciler.planner.inputs import Gate, Rules, Situation
-from reconciler.planner.plan import plan
 
 Gates = Mapping[tuple[str, Version], Gate]
 
@@ -93,7 +93,7 @@ class Steps:
         for namespace in self._situations.keys() - self._plans.keys():
             now = self._cluster.kube.now()
             situation = replace(self._situations[namespace], now=now, histories=self.histories, gates=self._gates)
-            self._plans[namespace] = plan(situation, self._graphs[namespace])
+            self._plans[namespace] = plan_apart(situation, self._graphs[namespace])
 
     def _learn(self, namespace: str, **additions: Mapping[str, Any]) -> None:
         situation = self._situations[namespace]

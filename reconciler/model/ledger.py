@@ -150,6 +150,8 @@ class Ledger(Struct, frozen=True, omit_defaults=True):
     """By workload."""
     released: Mapping[str, str] = {}
     """By `VAULT/OBJECT`, the version that an override let past the earlier waves."""
+    halted: Mapping[str, str] = {}
+    """By `VAULT/OBJECT`, the version that an earlier wave last halted. That cluster may be stopped when we next ask."""
     failures: tuple[Failure, ...] = ()
     seen: int = 0
     """The class's generation when `files` were recorded. `generation` lags until the restarts are through."""

@@ -58,6 +58,8 @@ class Gate:
     """It is kept back, and pods that hold it are failing."""
     untried: bool = False
     """It passes though no pod has run it."""
+    unseen: str = ""
+    """An earlier cluster that was passed over, as it is stopped or out of reach. It may have failed on the value."""
     keeping_up: bool = False
     """It waits only for healthy rollouts, in workloads that are serving on a recent version."""
     vacancies: int = 0

@@ -49,6 +49,7 @@ def next_ledger(
         failures=_failures(situation, state, users),
         evictions=eviction.next_evictions(situation, old, (user.rollout for user in users)),
         released=holds.released(situation, state),
+        halted=holds.halted(situation, state) if situation.rules.has_earlier_waves else {},
     )
     if ledger == old:
         return old

@@ -306,7 +306,9 @@ class Rollout:
             return trial(Stage.ROLLING)
         proven_at = None if failed else self._proven_at(file)
         if (working and not under_way) or proven_at is not None:
-            return trial(Stage.PROVEN, max([proven_at or since, *(pod.restarted_at for pod in holders)]))
+            # A tenant can write any time into a ledger or a pod's status, and a later wave waits until it.
+            since = max([proven_at or since, *(pod.restarted_at for pod in holders)])
+            return trial(Stage.PROVEN, min(since, health.now + DAY))
         starting = [pod for pod in holders if pod.ready_since is None and health.now - pod.created < health.deadline]
         if under_way or (self._on_trial(file) and any(not health.failing(pod) for pod in starting)):
             return trial(Stage.ROLLING)

@@ -1,6 +1,6 @@
 """Where a class's bytes come from, and which workloads must be shown able to mount it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from reconciler.model.cluster import Workload
@@ -12,12 +12,16 @@ from reconciler.planner import opt_in, preflight, probes, standalone
 from reconciler.planner.actions import Probe
 from reconciler.planner.evidence import files
 from reconciler.planner.evidence.classes import ClassState
+from reconciler.planner.evidence.files import FileState
+from reconciler.planner.evidence.keys import Condition
+from reconciler.planner.evidence.secrets import TLS
 from reconciler.planner.evidence.usage import Graph
 from reconciler.planner.inputs import Situation
 from reconciler.planner.workloads import WorkloadAssessment
 
 # A success covers the restarts that queue behind a budget; a failure keeps timers from probing in a loop.
 PROBE_REMEMBERED_FOR = 600
+_FILES_ALWAYS_READ = 20
 
 PROBING = Verdict(State.WAITING, Reason.PROBING, "A probe is checking that new pods can mount the class.")
 
@@ -71,7 +75,7 @@ def _own(
     mounters = standalone.with_stand_in(state.provider, [each.workload for each in graph.mounters(state.name)])
     needs_values = needs_values and state.name not in situation.contents and state.name not in situation.unreadable
     if state.direct and needs_values:
-        return Sourcing(read=_fetch(situation, graph, state), secrets=PROBING)
+        return Sourcing(read=_fetch(situation, graph, state, _worth_reading(state)), secrets=PROBING)
     if not config.probe.enabled or not mounters:
         return Sourcing(secrets=_no_source(state, config.probe.enabled) if needs_values else None)
 
@@ -94,7 +98,7 @@ def _own(
         secrets = PROBING
     else:
         secrets = next(iter(failures.values())) if needs_values or (state.direct and every_one_failed) else None
-    fetch = _fetch(situation, graph, state) if to_run else Fetch((), ())
+    fetch = _fetch(situation, graph, state, state.files.values()) if to_run else Fetch((), ())
     return Sourcing(
         None,
         tuple(
@@ -177,9 +181,25 @@ def _remembered(situation: Situation, state: ClassState, name: str) -> ProbeReco
     return None if record.reason and rules.retry_probes and record.at < rules.since else record
 
 
-def _fetch(situation: Situation, graph: Graph, state: ClassState) -> Fetch:
+def _worth_reading(state: ClassState) -> list[FileState]:
+    """What has changed or is in doubt. A few more show that the class can be read, without costing one call each."""
+    doubted = {
+        key.file.wanted.path
+        for secret in state.secrets
+        for key in secret.keys.values()
+        # A certificate is checked against its key.
+        if key.condition is not Condition.RIGHT or (secret.spec.type == TLS and not secret.right)
+    }
+    return [
+        file
+        for number, (path, file) in enumerate(state.files.items())
+        if number < _FILES_ALWAYS_READ or path in doubted or not file.recorded or file.wanted.undecided
+    ]
+
+
+def _fetch(situation: Situation, graph: Graph, state: ClassState, wanted: Iterable[FileState]) -> Fetch:
     created = [pod.created for each in graph.users[state.name] for pod in each.workload.pods]
-    return files.fetch(state.files.values(), min(created, default=situation.now), state.ledger)
+    return files.fetch(wanted, min(created, default=situation.now), state.ledger)
 
 
 def _no_source(state: ClassState, probes_enabled: bool) -> Verdict:

@@ -1,7 +1,5 @@
 """Serves one turn's runs in a cluster with at most one pass, and records how far each has come."""
 
-import logging
-import traceback
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
@@ -95,15 +93,14 @@ def _look(service: Service, member: Member, runs: Mapping[str, Progress]) -> Pas
     routine, whole = all(map(is_routine_heal, requests)), any(Scope() in each.scopes for each in requests)
     dormant = service.records.dormant(member.name) if whole else frozenset()
     due = max(each.due or 0 for each in runs.values())
+    spares_large = not whole and not any(each.large for each in runs.values())
     try:
         with telemetry.pass_span(member.name, list(runs)) as results:
-            done = run_pass(service.fleet, member, requests, due=due, dormant=dormant)
+            done = run_pass(service.fleet, member, requests, due=due, dormant=dormant, spares_large=spares_large)
             results += done.results
     except Exception as error:
-        # A bug in one pass must not wedge the inbox. An exception's text may hold anything: only its place is kept.
-        place = [f"{each.filename}:{each.lineno}" for each in traceback.extract_tb(error.__traceback__)]
-        log.event("pass.crashed", logging.ERROR, error=type(error).__name__, stack=place)
-        message = f"The reconciler met a {type(error).__name__}. Please report it, with the app's log."
+        # A bug in one pass must not wedge the inbox.
+        message = log.crash("pass.crashed", error)
         done = Pass(member.name, [cluster_result(member, Verdict(State.FAILED, Reason.INTERNAL_ERROR, message))])
     if done.seen is None:
         if done.results[0].reason is Reason.CLUSTER_UNREACHABLE:

@@ -1,7 +1,7 @@
 """Which of a cluster's runs share a pass, and which may begin one now.
 
 Sharing a pass saves work in a storm, but makes everyone as slow as the slowest. So only runs of one lane share: a new
-event never waits for a sweep, for a run that is known to be slow, or for another vault.
+event never waits for a sweep, for a large class, for a run that is known to be slow, or for another vault.
 """
 
 from collections import defaultdict
@@ -19,8 +19,10 @@ SUPERSEDED = "superseded"
 # Runs that come while a lane has this many young turns wait, and then share a pass. An older turn is overtaken.
 _YOUNG_TURNS, _YOUNG_FOR = 2, 1.0
 # When passes are slow because the instance or the cluster is overloaded, each further turn makes all of them slower.
-_MOST_TURNS, _MOST_SLOW_TURNS = 3, 2
-_SLOW = "slow"
+_MOST_TURNS = 3
+_SLOW, _LARGE = "slow", "large"
+# Two passes over one large class would only spoil each other's writes.
+_FEWER_TURNS = {_SLOW: 2, _LARGE: 1}
 _MOST_RUNS = 500
 _SURELY_LATER = 60
 
@@ -52,7 +54,7 @@ def divide(inbox: Mapping[str, Progress], live: Collection[Turn], now: float) ->
     turns, crowded_out = [], []
     for (lane, _), runs in groups.items():
         ages = [now - each.began for each in live if each.lane == lane]
-        most = _MOST_SLOW_TURNS if lane == _SLOW else _MOST_TURNS
+        most = _FEWER_TURNS.get(lane, _MOST_TURNS)
         room = _MOST_RUNS if len(ages) < most and sum(age < _YOUNG_FOR for age in ages) < _YOUNG_TURNS else 0
         turns += [(lane, runs[:room])] if room else []
         crowded_out += runs[room:]
@@ -63,6 +65,8 @@ def _lane(run_id: str, progress: Progress) -> str:
     request = progress.request
     if run_id == HEAL_KEY:
         return HEAL_KEY
+    if progress.large:
+        return f"{_LARGE}, failing" if progress.errors else _LARGE
     if progress.slow or progress.errors:
         return _SLOW
     if request.by_timer:

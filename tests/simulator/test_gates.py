@@ -540,12 +540,24 @@ def test_stopping_the_cluster_in_which_a_value_failed_does_not_lift_the_halt(sto
     assert (sim.rotate("good", site=prod).outcome, prod.values()) == ("done", {"good"})
 
 
+def test_a_later_wave_keeps_a_stopped_clusters_halt_by_value_and_without_the_table(stop, granted, monkeypatch):
+    sim, staging, prod = two_waves(granted=granted)
+    assert sim.rotate("bad").outcome == "halted"
+    stop(staging)
+    monkeypatch.setattr(product, "MemoryTable", MemoryTable)
+
+    assert (sim.resync(prod).verdict("Secret/s"), untouched(prod)) == (HALTED, True)
+    again = sim.rotate("bad", site=prod).result("Secret/s")
+    assert (again.reason, "wave-1 is away" in again.message, untouched(prod)) == ("halted", True, True)
+    assert (sim.rotate("good", site=prod).outcome, prod.values()) == ("done", {"good"})
+
+
 def test_a_stopped_cluster_does_not_halt_a_value_on_which_it_had_recovered(stop):
     sim, staging, prod = two_waves(web(1))
     sim.rotate(site=staging, wait=False)
     staging.deploy(web(1, **BROKEN))
     sim.wait(60)
-    assert sim.resync().outcome == "halted"
+    assert sim.resync(staging).result("Deployment/web").objects[0].failed
     staging.patch("web", {"template": {"metadata": {"annotations": {specs.BROKEN: None}}}})
     sim.wait(60)
     sim.resync(staging)

@@ -3,17 +3,23 @@
 import cProfile
 import zlib
 from functools import partial
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 
 from reconciler.adapters.kube.cluster import Cluster
 from reconciler.engine.passes import run_pass
+from reconciler.model.requests import Request, Scope, Trigger
 from reconciler.model.results import Reason
+from reconciler.planner import plan, results
+from reconciler.service import lanes, worker
 from reconciler.service.bounds import storable
+from reconciler.service.lease import Turn
+from reconciler.service.submit import Service
 from simulator.product import Instance, one_thread
 from simulator.simulation import LONG_AGO, Simulation, app_class, reader, web
-from simulator.state import NAMESPACE
+from simulator.state import NAMESPACE, VAULT
 
 
 def four_waves():
@@ -138,3 +144,70 @@ def test_planning_takes_no_more_steps_for_each_object_in_a_large_class_than_in_a
         return sum(each.callcount for each in planner) / objects
 
     assert 0 < calls_for_each(80) <= 1.1 * calls_for_each(20)
+
+
+@pytest.mark.parametrize("changed", ["db", "part58"], ids=["first", "last"])
+def test_a_rotation_in_a_large_class_reads_only_a_few_of_its_values(changed, monkeypatch):
+    sim, reads = tenant(60, 1), []
+    sim.resync()
+    monkeypatch.setattr(sim.referee, "value_read", lambda: reads.append(1))
+
+    ran = sim.rotate(name=changed)
+
+    assert (ran.outcome, sim.sites[0].secret("all")[changed], sim.sites[0].restarts("web0")) == ("done", "two", 1)
+    assert len(reads) <= 22
+
+
+def test_a_hand_edit_far_down_a_large_class_is_repaired():
+    sim = tenant(60, 1)
+    sim.resync()
+    sim.sites[0].edit_secret("typed by hand", "all", "part58")
+
+    sim.resync()
+
+    assert sim.sites[0].secret("all")["part58"] == "part58"
+
+
+def test_a_large_class_is_left_out_of_a_shared_pass_and_then_rotated_in_a_lane_of_its_own():
+    sim, sent = tenant(101, 1), []
+    sim.resync()
+    sim.set_secret("db", "two")
+    instance = Instance(sim.world, sim.referee)
+    service = Service(instance, SimpleNamespace(send=lambda queue, message, delay=0: sent.append(message)))
+    run = service.submit(Request(Trigger.EVENT, (Scope(VAULT, "db"),), instance.clock.now()))
+
+    def deliver():
+        sim.wait(max(sent[0].at - instance.clock.now(), 0) + 0.01)
+        worker.work(service, msgspec.json.encode(sent.pop(0)), redelivered=False)
+
+    deliver()
+    assert (instance.vault_calls, [each.reason for each in service.records.report(run.id).results]) == (0, ["queued"])
+    inbox, later = service.records.inbox("wave-1"), instance.clock.now() + 1
+    assert lanes.divide(inbox, [], later).turns == [("large", [run.id])]
+    assert lanes.divide(inbox, [Turn(holder="other", until=later, lane="large")], later).crowded_out == [run.id]
+
+    while sent:
+        deliver()
+    assert (service.records.report(run.id).outcome, sim.sites[0].values("web0")) == ("done", {"two"})
+
+
+@pytest.mark.parametrize("where", ["plan", "report"])
+def test_a_bug_in_the_planner_fails_its_namespace_names_no_text_and_holds_the_later_wave(where, monkeypatch):
+    sim = Simulation(waves=2).deploy(app_class(), web(1))
+    staging, prod = sim.sites
+    module, name = (plan, "assess") if where == "plan" else (results, "workload_result")
+    real = getattr(module, name)
+
+    def trips(situation, *arguments):
+        if situation.rules.cluster == "wave-1":
+            raise KeyError("the text of an error")
+        return real(situation, *arguments)
+
+    monkeypatch.setattr(module, name, trips)
+    sim.set_secret("db", "two")
+
+    (failed,), _ = first_pass(sim, staging)
+    waiting, _ = first_pass(sim, prod)
+
+    assert (failed.namespace, failed.reason, "the text" in failed.message) == (NAMESPACE, "internal-error", False)
+    assert ({each.reason for each in waiting}, prod.secret()) == ({Reason.EARLIER_WAVE}, {"pw": "one"})

@@ -13,6 +13,7 @@ from reconciler.adapters.storage.account import StorageTable
 from reconciler.engine.requeue import Progress
 from reconciler.engine.versions import Throttle
 from reconciler.model.ledger import ledger_of, restart_of
+from reconciler.model.results import Result
 from reconciler.model.vault import History
 from reconciler.notify.news import Memory
 from reconciler.notify.notification import Notification
@@ -84,6 +85,8 @@ ROWS |= {
         Lock,
         '{"holder":"a","until":2.0,"turns":[{"holder":"a","until":2.0,"began":1.0,"lane":"heal","runs":["heal"]}]}',
     ),
+    ("inbox-gamma", RUN): (Progress, f'{{"request":{REQUEST},"due":1.0,"deadline":2.0,"large":true}}'),
+    ("halts", ALPHA): (tuple[Result, ...], f"[{RESULT}]"),
     ("events", ALPHA): (First, f'{{"run":"{RUN}","at":1798182491.2}}'),
     ("dormant", ALPHA): (frozenset[str], '["0123456789abcdef"]'),
     ("unreachable", ALPHA): (float, "1798182611.2"),
@@ -103,6 +106,7 @@ RESTART = """{"v":1,"goal":"240d0275e0ecae8e","attempt":1,"at":1798182492.677,"s
 
 
 LATER_LEDGER = """{"v":1,"uid":"class-uid","generation":3,"seen":4,"former":{"kv/old":1798182400.0},
+  "halted":{"kv/db":"v3"},
   "files":{"db":{"recipe":"kv/secret/db","version":"v2","unseen_edit":3.0,"different":["v1"]}},
   "secrets":{"s":{"uid":"secret-uid","checked":5.0,"generation":3,"keys":{"pw":{"source":"kv/secret/db@v2","at":5.0,
     "timeline":[[1.0,"no-secret",false,2.0],[4.0,"v1",true,5.0]],"until":6.0}}}},

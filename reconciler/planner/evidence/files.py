@@ -213,7 +213,8 @@ def _state(
         if record and last and max(others, default=-1) <= last.created:
             born = min(born, record.born)
         sole = file.pinned or len(equal) + 1 == len(history.versions)
-    recorded = bool(content) or (record is not None and (record.version, record.tied) == (current, file.tied))
+    fetched_now = content is not None and file.path in content.versions
+    recorded = fetched_now or (record is not None and (record.version, record.tied) == (current, file.tied))
     first = min([born, *(each.created for each in equal)])
     return FileState(
         wanted=file,
@@ -235,7 +236,9 @@ def _state(
 def remembered_versions(ledger: Ledger) -> frozenset[str]:
     """Versions whose value must be recognised if it comes back under another id."""
     failed = (version for each in ledger.endings.values() for version in each.failed.values())
-    return frozenset([*(each.version for each in ledger.failures), *failed, *ledger.released.values()])
+    return frozenset(
+        [*(each.version for each in ledger.failures), *failed, *ledger.released.values(), *ledger.halted.values()]
+    )
 
 
 def ahead_of_us(files: Mapping[str, FileState], records: Mapping[str, FileRecord]) -> frozenset[ObjectRef]:

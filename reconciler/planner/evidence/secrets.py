@@ -140,7 +140,9 @@ def secret_state(
     keys = {}
     for key, (file, part) in sources.items():
         recipe = file.wanted.recipe + part + (f":{key}" if spec.type == TLS else "")
-        held = _found(secret.data.get(key), values[key], file, content) if secret and content and values else None
+        held = (
+            _found(secret.data.get(key), values[key], file, content) if secret and content and key in values else None
+        )
         keys[key] = key_state(KeyFacts(**vars(facts), name=key, file=file, recipe=recipe, found=held))
     needed = secret is not None or bool(owners(graph, spec))
     return replace(state, keys=keys, values=values, rivals=rivals, needed=needed, drivers=facts.drivers)
@@ -219,7 +221,7 @@ def _values(
     for key, (file, part) in sources.items():
         data = content.files.get((file.wanted.path, file.wanted.version.id)) if content else None
         if data is None:
-            return {}
+            continue
         try:
             data = rendering.split_certificate(data)[_SPLIT_FILES.index(part)] if part else data
             values[key] = rendering.secret_value(spec.type, key, data)

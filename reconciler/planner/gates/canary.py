@@ -13,7 +13,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from reconciler.config.durations import DAY
 from reconciler.config.schema import Config
 from reconciler.model.cluster import Kind
 from reconciler.model.results import SERVICE_TROUBLE, Reason, Result, Stage, State, Verdict, worst
@@ -33,19 +32,15 @@ _SOON_ABLE = (Reason.SETTLING, Reason.OTHER_ROLLOUT, Reason.ROLLING_OUT, Reason.
 def gate(label: str, version: Version, results: Collection[Result], config: Config, now: float) -> Gate:
     """`results` are from a look at the whole cluster."""
     wanted = config.rollouts.canary
-    override = f"To let it through anyway: kv-reconciler override {label} --version {version.id} --reason TEXT"
+    override = waves.way_through(label, version)
     uses = [(each, use) for each in results for use in each.objects if use.object == label and not use.pinned]
     trials = [(each, use.trial) for each, use in uses if use.trial and use.wanted == version.id]
-    proofs = sorted(min(trial.since, now + DAY) for _, trial in trials if trial.stage is Stage.PROVEN)
+    proofs = sorted(trial.since for _, trial in trials if trial.stage is Stage.PROVEN)
     trying = [(each, trial) for each, trial in trials if trial.stage in (Stage.ROLLING, Stage.STUCK)]
     if len(proofs) >= wanted:
         return Gate(_soaking(label, proofs[wanted - 1], config, now))
     if failed := next((each for each, use in uses if use.failed and use.wanted == version.id), None):
-        message = (
-            f"Version {version.id} of {label} is halted: its canary, {failed.title}, failed with it. A new value lifts "
-            f"the halt. To go back: kv-reconciler rollback {label} --reason TEXT. {override}"
-        )
-        return Gate(Verdict(State.BLOCKED, Reason.HALTED, message), doubted=True)
+        return waves.halt(label, version, f"its canary, {failed.title}, failed with it")
     unjudged = [each for each, use in uses if use.created != version.created]
     unjudged += [each for each in results if each.kind is Kind.CLUSTER or each.reason in SERVICE_TROUBLE]
     if unjudged:

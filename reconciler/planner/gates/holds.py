@@ -69,7 +69,7 @@ def hold(
     rules, now = situation.rules, situation.now
     keys = [(secret, key) for secret in state.secrets for key in secret.having(Condition.WRONG, Condition.ABSENT)]
     assessed = {user.workload.uid for user in users}
-    readers = [each for each in consumers if _reads(each.reads, keys)]
+    readers = [each for each in consumers if keys and _reads(each.reads, keys)]
     others = [each for each in readers if each.workload.uid not in assessed]
     incoming = {key.file.wanted.path: key.file for _, key in keys if key.new_value or key.condition is Condition.ABSENT}
     for user in users:
@@ -97,7 +97,7 @@ def hold(
     }
     if unasked := frozenset(questions.values()) - situation.gates.keys():
         return Hold(verdict=timed or _ASKING, gates=unasked, by_wave=True)
-    gates = {path: situation.gates[question] for path, question in sorted(questions.items())}
+    gates = {path: _gate(situation.gates[each], state, state.files[path]) for path, each in sorted(questions.items())}
     streams = {path for path, gate in gates.items() if gate.keeping_up and _outrun(situation, state.files[path], users)}
     verdict = worst(
         gate.verdict for path, gate in gates.items() if (path in incoming and path not in streams) or gate.doubted
@@ -112,6 +112,25 @@ def hold(
         rescued=_rescued(users, readers) | canaries if verdict and not (timed or doubted) else frozenset(),
         untried=frozenset(questions[path][0] for path, gate in gates.items() if gate.untried or path in streams),
     )
+
+
+def _gate(answer: Gate, state: ClassState, file: FileState) -> Gate:
+    """A halt stands, by value, for as long as a cluster that may have caused it cannot say otherwise."""
+    label = file.wanted.ref.label
+    if answer.unseen and state.ledger.halted.get(label) in file.head_versions:
+        return waves.halt(label, file.wanted.head, f"an earlier wave failed with it, and {answer.unseen} is away")
+    return answer
+
+
+def halted(situation: Situation, state: ClassState) -> dict[str, str]:
+    """For the ledger. A halt is forgotten once every earlier cluster has answered, and that value may pass."""
+    files, found = {file.wanted.ref.label: file for file in state.files.values()}, dict(state.ledger.halted)
+    for (label, version), gate in situation.gates.items():
+        if gate.verdict and gate.verdict.reason is Reason.HALTED:
+            found[label] = version.id
+        elif label in files and found.get(label) in files[label].head_versions and not (gate.verdict or gate.unseen):
+            del found[label]
+    return {label: version for label, version in found.items() if label in files}
 
 
 def _is_canary(user: WorkloadAssessment, gate: Gate) -> bool:

@@ -15,7 +15,6 @@ is untried: `waves.untried` decides, unless a pod that may hold it is crashing.
 
 from collections.abc import Iterable
 
-from reconciler.config.durations import DAY
 from reconciler.config.schema import Config, WaveConfig
 from reconciler.model.cluster import Kind
 from reconciler.model.results import SERVICE_TROUBLE, ObjectUse, Reason, Result, Stage, State, Trial, Verdict, worst
@@ -67,9 +66,20 @@ def lately_failed(trials: Iterable[Trial], config: Config, now: float) -> bool:
     return any(each.failed_at and now - each.failed_at < patience(config) for each in trials)
 
 
+def way_through(label: str, version: Version) -> str:
+    return f"To let it through anyway: kv-reconciler override {label} --version {version.id} --reason TEXT"
+
+
+def halt(label: str, version: Version, cause: str) -> Gate:
+    message = (
+        f"Version {version.id} of {label} is halted: {cause}. A new value lifts the halt. "
+        f"To go back: kv-reconciler rollback {label} --reason TEXT. {way_through(label, version)}"
+    )
+    return Gate(Verdict(State.BLOCKED, Reason.HALTED, message), doubted=True)
+
+
 def gate(label: str, version: Version, earlier: Iterable[Result], config: Config, now: float) -> Gate:
-    override = f"To let it through anyway: kv-reconciler override {label} --version {version.id} --reason TEXT"
-    back = f"To go back: kv-reconciler rollback {label} --reason TEXT."
+    override, unseen = way_through(label, version), ""
     waits: list[Verdict | None] = []
     proofs: list[float] = []
     crashing, used, keeping_up = None, False, True
@@ -77,14 +87,12 @@ def gate(label: str, version: Version, earlier: Iterable[Result], config: Config
         if result.kind is Kind.CLUSTER:
             waits.append(_unreachable(result, version, config.waves, now, override))
             keeping_up &= waits[-1] is None
+            unseen = unseen if result.reason is Reason.NO_DRIVER else result.cluster
             continue
         uses = [use for use in result.objects if use.object == label and not use.pinned]
         if any(use.failed and use.wanted == version.id for use in uses):
             how = f"({result.reason})" if result.state is State.FAILED else "and has not run on it since"
-            message = f"Version {version.id} of {label} is halted: {result.title} failed with it {how}."
-            return Gate(
-                Verdict(State.BLOCKED, Reason.HALTED, f"{message} A new value lifts the halt. {back} {override}"), True
-            )
+            return halt(label, version, f"{result.title} failed with it {how}")
         trials = [use.trial for use in uses if use.trial]
         used |= bool(uses) or (not result.objects and result.state is State.BLOCKED)
         crashing = result if any(each.crashing for each in trials) else crashing
@@ -94,8 +102,7 @@ def gate(label: str, version: Version, earlier: Iterable[Result], config: Config
             recent = all(now - each.served < patience(config) for each in trials)
             keeping_up &= recent and bool(uses) and result.state in (State.STALE, State.WAITING, State.RESTARTING)
         else:
-            # The time is from a tenant's ledger, and one beyond the calendar would end the later cluster's pass.
-            proofs += [min(each.since, now + DAY) for each in trials if each.stage is Stage.PROVEN]
+            proofs += [each.since for each in trials if each.stage is Stage.PROVEN]
 
     verdict, untried = worst(waits), used and not proofs
     if not verdict and untried and (crashing or config.waves.untried == "hold"):
@@ -107,7 +114,7 @@ def gate(label: str, version: Version, earlier: Iterable[Result], config: Config
         verdict = Verdict(State.WAITING if soaked - now <= _NEAR else State.PENDING, Reason.SOAKING, message, soaked)
     doubted = verdict is not None and crashing is not None
     passing = keeping_up and not doubted and verdict is not None and verdict.reason is not Reason.UNTRIED
-    return Gate(verdict, doubted, untried=untried and not verdict, keeping_up=passing)
+    return Gate(verdict, doubted, untried=untried and not verdict, unseen=unseen, keeping_up=passing)
 
 
 def _waited_for(result: Result, uses: list[ObjectUse], version: Version) -> bool:

@@ -36,8 +36,8 @@ def during(held, certain):
     ],
 )
 def test_a_read_is_as_bad_as_what_the_key_held(held, certain, required, optional, others):
-    assert judge(during(held, certain), read(150), VALUE) == (required, others)
-    assert judge(during(held, certain), read(150, optional=True), VALUE) == (optional, others)
+    assert judge(during(held, certain), read(197), VALUE) == (required, others)
+    assert judge(during(held, certain), read(197, optional=True), VALUE) == (optional, others)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,11 @@ def test_a_container_that_started_just_after_the_key_came(end):
 def test_a_container_that_had_to_wait_for_the_key_read_what_came_next_and_nothing_later():
     timeline = Interval(100, NO_KEY, True, 1), Interval(200, "v1", True, 1), Interval(300, OTHER, True, 1)
 
-    assert judge(timeline, read(60), VALUE) == (STALE, {"v1"})
+    assert judge(timeline, read(97), VALUE) == (STALE, {"v1"})
+
+
+def test_a_start_from_well_before_the_key_came_shows_that_it_had_been_there():
+    assert judge(during(NO_SECRET, True), read(196), VALUE) == (UNKNOWN, ANY)
 
 
 def test_a_timeline_grows_only_forwards_and_joins_equal_intervals():
