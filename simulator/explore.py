@@ -14,7 +14,7 @@ from multiprocessing import Pool
 from typing import Any
 
 from simulator.histories import STARTS, STEPS, come_to_rest
-from simulator.product import one_thread
+from simulator.product import collect_seldom, one_thread
 from simulator.promises import BrokenPromise, Referee
 from simulator.state import freeze, thaw
 
@@ -158,6 +158,11 @@ def _shortest(start: str, history: list[str], broken: str) -> Violation:
     return Violation(start, tuple(history), broken)
 
 
+def _show(violations: Iterable[Violation]) -> None:
+    for violation in sorted(violations, key=lambda each: len(each.history))[:20]:
+        print(violation, flush=True)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--length", type=int, default=3, help="of the longest history")
@@ -168,21 +173,23 @@ def main() -> int:
     parser.add_argument("--start", choices=STARTS, action="append")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments, tally, began = parser.parse_args(), Tally(), time.monotonic()
+    collect_seldom()
     with Pool(arguments.jobs) as pool:
         for start in arguments.start or STARTS:
-            length = arguments.length + (start == arguments.deeper)
+            length, known = arguments.length + (start == arguments.deeper), len(tally.violations)
             search(start, length, tally, lambda call, items: pool.imap(call, items, 8))
             print(
                 f"{start}, up to {length} steps: {tally.histories:,} histories and {tally.states:,} states so far",
+                f"after {time.monotonic() - began:.0f} s",
                 flush=True,
             )
+            _show(tally.violations[known:])
         jobs = [(arguments.seed + each, arguments.steps) for each in range(arguments.walks)]
-        tally.violations += filter(None, pool.imap(walk, jobs))
+        _show(found := list(filter(None, pool.imap(walk, jobs))))
+        tally.violations += found
     print(f"{len(STEPS)} kinds of step, and {len(jobs)} walks of {arguments.steps} steps.")
     for rule, histories in sorted(tally.excused.items()):
         print(f"  {histories / tally.histories:7.2%} of histories: {rule or 'any excuse'}")
-    for violation in sorted(tally.violations, key=lambda each: len(each.history))[:20]:
-        print(violation)
     print(f"{len(tally.violations)} violations in {time.monotonic() - began:.0f} s.")
     return int(bool(tally.violations))
 

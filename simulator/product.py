@@ -1,5 +1,6 @@
 """The real reconciler, connected to a simulated world. It gets a clock, a vault and its connections from here."""
 
+import gc
 import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -58,6 +59,12 @@ def one_thread() -> Iterator[None]:
     finally:
         for (module, name), call in before.items():
             setattr(module, name, call)
+
+
+def collect_seldom() -> None:
+    """A pass makes many short-lived objects. Looking for garbage at the usual pace takes a tenth of its time."""
+    gc.freeze()
+    gc.set_threshold(50_000, 50)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import time
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 
 _TOLERANCE = 2
 
@@ -31,9 +32,15 @@ class ServerClock(Clock):
     def learn(self, date: str | None, took: float) -> None:
         """`took` is how long the call has lasted, within which the server wrote the header."""
         try:
-            offset = parsedate_to_datetime(date or "").timestamp() + 0.5 - (self._local.now() - took / 2)
+            offset = _seconds(date or "") + 0.5 - (self._local.now() - took / 2)
         except ValueError:
             return
         # The header has one-second steps, so a small difference says nothing and must not make time jump.
         if abs(offset - self.offset) > _TOLERANCE + took / 2:
             self.offset = offset
+
+
+@lru_cache(maxsize=16)
+def _seconds(date: str) -> float:
+    """All answers of one second have the same date."""
+    return parsedate_to_datetime(date).timestamp()

@@ -1,7 +1,12 @@
 import pytest
 
 from simulator import controllers
+from simulator.product import collect_seldom
 from simulator.simulation import Simulation, app_class, web
+
+
+def pytest_collection_finish():
+    collect_seldom()
 
 
 @pytest.fixture(params=[True, False], ids=["grant", "probe"])

@@ -1,0 +1,66 @@
+"""How many of mutmut's changes to the planner `make check` notices: `python -m bench.mutants`.
+
+Each change gets the type checker, and the tests that run its line for a limited time. So the figure is a lower bound.
+"""
+
+import argparse
+import gc
+import importlib
+import os
+import subprocess
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from multiprocessing import get_context
+from multiprocessing.pool import Pool
+
+from bench.mutants.checks import is_noticed, silence
+from bench.mutants.reach import Reach, files_to_trace, tests_for, trace
+from bench.mutants.sampling import Mutant, sample
+
+# Imported once, before forking. None of them imports the planner.
+_LIBRARIES = (
+    "hypothesis.strategies",
+    "reconciler.adapters.azure.vault",
+    "reconciler.adapters.kube.cluster",
+    "reconciler.adapters.storage.account",
+    "reconciler.config.schema",
+    "tests.conftest",
+)
+_TARGET = 0.9
+
+
+def forks(jobs: int) -> Pool:
+    for name in _LIBRARIES:
+        importlib.import_module(name)
+    gc.freeze()
+    return get_context("fork").Pool(jobs, silence, maxtasksperchild=1)
+
+
+def survivors(pool: Pool, mutants: Sequence[Mutant], reaches: Collection[Reach], budget: float) -> Iterator[Mutant]:
+    unchanged = Mutant(path=mutants[0].path, source=mutants[0].path.read_text(), places=mutants[0].places)
+    outcomes = pool.imap(is_noticed, [(each, tests_for(each, reaches), budget) for each in (unchanged, *mutants)])
+    if next(outcomes):
+        sys.exit("The checks fail without any change.")
+    return (mutant for mutant, noticed in zip(mutants, outcomes, strict=True) if not noticed)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sample", type=int, default=300)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seconds", type=float, default=20, help="of tests for each change")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    arguments = parser.parse_args()
+    (mutants, total), noticed = sample(arguments.sample, arguments.seed), arguments.sample
+    subprocess.run([sys.executable, "-m", "mypy"], check=True)
+    with forks(arguments.jobs) as pool:
+        reaches = [each for found in pool.imap_unordered(trace, files_to_trace()) for each in found]
+        for mutant in survivors(pool, mutants, reaches, arguments.seconds):
+            noticed -= 1
+            print(mutant, flush=True)
+    print(f"{noticed} of {len(mutants)} changes were noticed ({noticed / len(mutants):.1%}). There are {total} in all.")
+    return int(noticed < _TARGET * len(mutants))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

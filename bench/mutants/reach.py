@@ -1,0 +1,65 @@
+"""Which tests run which lines of the planner, so that a change is tried only against those that could notice it."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Generator, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import coverage
+import pytest
+
+from bench.mutants.sampling import PLANNER, Mutant
+
+OPTIONS = ("-q", "--tb=no", "--timeout=0", "-m", "not servers", "-p", "no:cacheprovider", "-p", "no:xdist")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reach:
+    test: str
+    seconds: float
+    lines: dict[Path, frozenset[int]]
+
+
+def files_to_trace() -> Iterator[Path]:
+    yield from sorted(Path("tests/simulator").glob("test_*.py"))
+    yield from (each for each in sorted(Path("tests/unit").rglob("test_*.py")) if ".planner" in each.read_text())
+
+
+def trace(file: Path) -> list[Reach]:
+    tracer, seconds = coverage.Coverage(data_file=None, include=f"{PLANNER}/*", config_file=False), {}
+
+    class Tracing:
+        @pytest.hookimpl(wrapper=True)
+        def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+            began = time.process_time()
+            tracer.start()
+            tracer.switch_context(item.nodeid)
+            outcome = yield
+            tracer.stop()
+            seconds[item.nodeid] = time.process_time() - began
+            return outcome
+
+    if pytest.main([*OPTIONS, str(file)], [Tracing()]):
+        raise RuntimeError(f"{file} fails without any change.")
+    data, lines = tracer.get_data(), defaultdict(lambda: defaultdict(set))
+    for path in data.measured_files():
+        for line, tests in data.contexts_by_lineno(path).items():
+            for test in tests:
+                lines[test][Path(path).relative_to(Path.cwd())].add(line)
+    return [
+        Reach(test=test, seconds=took, lines={path: frozenset(each) for path, each in lines[test].items()})
+        for test, took in seconds.items()
+    ]
+
+
+def tests_for(mutant: Mutant, reaches: Collection[Reach]) -> list[str]:
+    """The quickest first. A test's cases tend to fail together, so its further ones come later."""
+    in_file = [each for each in reaches if mutant.path in each.lines]
+    near = ([each for each in in_file if not each.lines[mutant.path].isdisjoint(lines)] for lines in mutant.places)
+    cases: Counter[str] = Counter()
+    cost = {}
+    for each in sorted(next(filter(None, near), []), key=lambda each: each.seconds):
+        cases[function := each.test.partition("[")[0]] += 1
+        cost[each.test] = each.seconds * cases[function] ** 0.5
+    return sorted(cost, key=cost.__getitem__)
