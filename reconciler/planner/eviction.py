@@ -19,6 +19,7 @@ from reconciler.model import names
 from reconciler.model.cluster import Pod, Workload
 from reconciler.model.ledger import Eviction, Ledger, Refusal
 from reconciler.model.results import Reason, State, Verdict
+from reconciler.model.wording import count
 from reconciler.planner.eviction_progress import EvictingRollout
 from reconciler.planner.evidence.classes import ClassState
 from reconciler.planner.evidence.freshness import Holding
@@ -47,7 +48,7 @@ def next_victim(rollout: EvictingRollout, causes: Collection[Holding], *, forced
     idle = [pod for pod in live if not health.serving(pod)]
     if not idle and len(live) == wanted:
         return max(stale, key=lambda pod: (rollout.owes(pod), _ordinal(pod)))
-    cause = f"Pod {idle[0].name} is not serving" if idle else f"It has {len(live)} pods instead of {wanted}"
+    cause = f"Pod {idle[0].name} is not serving" if idle else f"It has {count(len(live), 'pod')} instead of {wanted}"
     moved = max(workload.edited, *(max(pod.created, pod.unready_since, pod.restarted_at) for pod in live))
     if health.now - moved <= health.deadline and not any(map(health.failing, idle)):
         return Verdict(State.WAITING, Reason.PODS_STARTING, f"{cause}, so no pod is evicted yet.")
