@@ -13,9 +13,10 @@ test: .venv/installed
 test-node: .venv/installed
 	$(BIN)/python -m sandbox.real $(BIN)/python -m pytest tests/node -n 6 --dist load --maxschedchunk 1
 
-# No servers: what to run after each edit.
+# What to run after each edit: no servers, and no search.
 check: lint
-	$(BIN)/python -m pytest tests/unit tests/simulator -n auto --dist worksteal -m "not servers"
+	$(BIN)/python -m pytest tests/unit tests/simulator -n auto --dist worksteal -m "not servers" \
+		--ignore tests/simulator/test_search.py
 
 explore: .venv/installed
 	$(BIN)/python -m simulator.explore

@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from reconciler.engine.requeue import Patience, Progress, advance
+from reconciler.engine.following import after_glance, after_pass
+from reconciler.engine.requeue import Patience, Progress
 from reconciler.model.requests import Options, Request, Scope, Trigger
 from reconciler.model.results import Report, Result, report
 from sandbox import manifests
@@ -202,15 +203,21 @@ class Simulation:
         request = Request(trigger, (scope or Scope(),), instance.clock.now(), Options(**options))
         deadline, follows = request.started + timeout, wait and not request.options.dry_run
         parts = {each: Progress(request, request.started, deadline) for each in ([site] if site else self.sites)}
+
+        def part_of(name: str) -> Progress | None:
+            return next((part for each, part in parts.items() if each.cluster.name == name and part.due), None)
+
         with one_thread(), suppress(Crash):
             while due := {each: part.due for each, part in parts.items() if part.due is not None}:
                 first = min(due, key=due.__getitem__)
                 self.wait(max(due[first] - instance.clock.now(), 0) + 0.001)  # The clock has no finer steps.
-                asked = parts[first].next_request
-                done = instance.look(first.cluster, asked)
-                seen, patience = done.results_for(asked), Patience(deadline, follows=follows)
-                parts[first] = advance(
-                    parts[first], seen, done.selected(asked), patience, instance.clock.now(), 0.5, done.clock_offset
+                (member,), began = instance.members(first.cluster.name), instance.clock.now()
+                if waiting := after_glance(instance, member, parts[first], part_of):
+                    parts[first] = waiting
+                    continue
+                done = instance.look(first.cluster, parts[first].next_request)
+                parts[first] = after_pass(
+                    instance, member, parts[first], done, Patience(deadline, follows=follows), began
                 )
         self.writes += instance.writes
         self.vault_calls += instance.vault_calls

@@ -22,7 +22,8 @@ class Reach:
 
 
 def files_to_trace() -> Iterator[Path]:
-    yield from sorted(Path("tests/simulator").glob("test_*.py"))
+    """Those of `make check` that can reach the planner."""
+    yield from (each for each in sorted(Path("tests/simulator").glob("test_*.py")) if each.name != "test_search.py")
     yield from (each for each in sorted(Path("tests/unit").rglob("test_*.py")) if ".planner" in each.read_text())
 
 

@@ -73,22 +73,28 @@ def _all_rolling(cluster: Cluster, workloads: Collection[Watched]) -> bool:
         pods = cluster.pods_labelled(namespace, [each.labels for each in here])
         for each in here:
             own = [pod for pod in pods if each.labels.items() <= (pod.metadata.labels or {}).items()]
-            if not (_rolling(own) or _yet_to_begin(own, each.restarted, cluster.kube.now())):
+            if not (_rolling(own, each.restarted) or _yet_to_begin(own, each.restarted, cluster.kube.now())):
                 return False
     return True
 
 
 def _yet_to_begin(pods: Collection[wire.Pod], restarted: float, now: float) -> bool:
-    newest = max((wire.seconds(pod.metadata.creation_timestamp) for pod in pods), default=now)
-    return now - restarted < _CONTROLLER_ACTS_WITHIN and newest < restarted - _CONTROLLER_ACTS_WITHIN
+    untouched = bool(pods) and all(_is_ready(pod) and _is_from_before(pod, restarted) for pod in pods)
+    return untouched and now - restarted < _CONTROLLER_ACTS_WITHIN
 
 
-def _rolling(pods: Collection[wire.Pod]) -> bool:
-    """Some pod has yet to come or go, and none that is not ready has failed."""
+def _is_from_before(pod: wire.Pod, restarted: float) -> bool:
+    return wire.seconds(pod.metadata.creation_timestamp) < restarted - _CONTROLLER_ACTS_WITHIN
+
+
+def _is_ready(pod: wire.Pod) -> bool:
+    return ("Ready", "True") in {(each.type, each.status) for each in pod.status.conditions or ()}
+
+
+def _rolling(pods: Collection[wire.Pod], restarted: float) -> bool:
+    """Some pod has yet to come or go, and none that is not ready has failed or may be in the rollout's way."""
     live = [pod for pod in pods if not pod.metadata.deletion_timestamp]
-    unready = [
-        pod for pod in live if ("Ready", "True") not in {(at.type, at.status) for at in pod.status.conditions or ()}
-    ]
+    unready = [pod for pod in live if not _is_ready(pod)]
     containers = [
         each
         for pod in unready
@@ -97,6 +103,8 @@ def _rolling(pods: Collection[wire.Pod]) -> bool:
     if not live or any(
         each.restart_count or (each.state.waiting and _stuck(each.state.waiting)) for each in containers
     ):
+        return False
+    if any(_is_from_before(pod, restarted) for pod in unready):
         return False
     revisions = {(pod.metadata.annotations or {}).get(names.REVISION) for pod in live}
     return bool(unready) or len(live) < len(pods) or len(revisions) > 1
