@@ -1,5 +1,6 @@
 """Fixtures over the sandbox. Control planes and Azurite are shared; everything else is each test's own."""
 
+import gc
 import os
 import uuid
 from collections.abc import Callable, Iterator
@@ -45,6 +46,12 @@ def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
         item.add_marker("servers")
 
 
+def pytest_collection_finish() -> None:
+    # What is loaded by now lasts, so the collector need not walk it again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     node.workerinput["sandbox"] = node.config.stash[OWNER].url
@@ -67,6 +74,14 @@ def no_real_credentials() -> Iterator[None]:
         patch.setenv("IDENTITY_HEADER", "refused")
         patch.setenv("KUBECONFIG", os.devnull)
         patch.setenv("no_proxy", ",".join(filter(None, ["127.0.0.1,localhost", os.environ.get("no_proxy")])))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cached_bytecode() -> Iterator[None]:
+    """Or each of the many Python processes that tests start would compile all that it imports."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield
 
 

@@ -4,12 +4,14 @@ import base64
 import itertools
 import secrets
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from azure.data.tables import TableServiceClient
 from azure.storage.queue import QueueServiceClient
 
+from sandbox.azure.queue_client import QueueClient
 from sandbox.processes import Process, free_port, is_listening
 from sandbox.proxy import Proxy
 from sandbox.tools import tool, tool_env
@@ -39,6 +41,10 @@ class StorageAccount:
     def env(self) -> dict[str, str]:
         return {"AzureWebJobsStorage": self.connection_string}
 
+    @cached_property
+    def queue_client(self) -> QueueClient:
+        return QueueClient(self.connection_string)
+
     def queues(self) -> QueueServiceClient:
         return QueueServiceClient.from_connection_string(self.connection_string)
 
@@ -47,9 +53,7 @@ class StorageAccount:
 
     def message_counts(self) -> dict[str, int]:
         """Messages in each queue, delayed and leased ones included."""
-        with self.queues() as service:
-            clients = [service.get_queue_client(queue.name) for queue in service.list_queues()]
-            return {c.queue_name: c.get_queue_properties().approximate_message_count or 0 for c in clients}
+        return {name: self.queue_client.count(name) for name in self.queue_client.names()}
 
     def rows(self) -> dict[str, list[Json]]:
         with self.tables() as service:
@@ -72,8 +76,9 @@ class Azurite:
         for service, port in zip(_SERVICES, self._ports, strict=True):
             flags += [f"--{service}Host", "127.0.0.1", f"--{service}Port", str(port)]
         accounts = ";".join(f"account{number}:{self._key}" for number in range(ACCOUNTS))
+        # A larger young generation means fewer collections.
         self._process = Process(
-            [tool("node"), tool("azurite"), *flags],
+            [tool("node"), "--min-semi-space-size=32", "--max-semi-space-size=32", tool("azurite"), *flags],
             directory / "azurite.log",
             env=tool_env("azurite") | {"AZURITE_ACCOUNTS": accounts},
             cwd=directory,

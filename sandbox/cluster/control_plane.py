@@ -74,7 +74,7 @@ class ControlPlane:
     def _start(self, program: str, flags: dict[str, object]) -> Process:
         command = [str(tool(program)), *(f"--{name}={value}" for name, value in flags.items())]
         # A lazier collector trades memory for CPU, which is what small machines lack.
-        environment = {"PATH": os.defpath, "GOGC": "200", "ETCD_UNSUPPORTED_ARCH": "arm64"}
+        environment = {"PATH": os.defpath, "GOGC": "400", "ETCD_UNSUPPORTED_ARCH": "arm64"}
         self._processes.append(Process(command, self._directory / f"{program}.log", environment))
         return self._processes[-1]
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import requests
-from azure.core.exceptions import AzureError
 
+from sandbox.azure.queue_client import QueueError
 from sandbox.azure.storage import StorageAccount
 from sandbox.functions.host import FunctionHost
 from sandbox.processes import Process, free_port, is_listening
@@ -94,19 +94,21 @@ class FlexHost(FunctionHost):
             return self._groups[group][1]
 
     def _scale(self) -> None:
-        with self._storage.queues() as service:
-            while not self._stopped.wait(_LOOK_EVERY):
-                wanted = set(self._always_ready)
-                for name in self.functions("queue"):
-                    if self._group_of(name) not in self.running:
-                        with suppress(AzureError):  # The queue may not exist yet.
-                            if service.get_queue_client(self.triggers[name]["queueName"]).peek_messages():
-                                wanted.add(self._group_of(name))
-                for group in wanted:
-                    with suppress(KeyError):  # The host has stopped meanwhile.
-                        self._port_of(group)
-                for group in self.running.difference(self._always_ready):
-                    self._stop_if_idle(group)
+        while not self._stopped.wait(_LOOK_EVERY):
+            for group in {*self._always_ready, *self._woken_by_queues()}:
+                with suppress(KeyError):  # The host has stopped meanwhile.
+                    self._port_of(group)
+            for group in self.running.difference(self._always_ready):
+                self._stop_if_idle(group)
+
+    def _woken_by_queues(self) -> list[str]:
+        client = self._storage.queue_client
+        groups = {self.triggers[name]["queueName"]: self._group_of(name) for name in self.functions("queue")}
+        asleep = {queue: group for queue, group in groups.items() if group not in self.running}
+        try:
+            return [asleep[queue] for queue in client.names() if queue in asleep and client.shows_a_message(queue)]
+        except QueueError:
+            return []
 
     def _stop_if_idle(self, group: str) -> None:
         with self._lifecycle, suppress(requests.RequestException):

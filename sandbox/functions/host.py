@@ -15,7 +15,6 @@ from typing import Any
 
 import requests
 import urllib3
-from azure.core.exceptions import ResourceExistsError
 
 from sandbox.azure.storage import StorageAccount
 from sandbox.functions.worker import KEYS_VARIABLE, SKEW_VARIABLE
@@ -142,10 +141,8 @@ class FunctionHost(Service):
     def enqueue(self, queue: str, message: Json | list[Json] | str, *, encode: bool = True) -> None:
         """Puts a message on a queue, in base64 or plain, as Event Grid's queue delivery would."""
         text = message if isinstance(message, str) else json.dumps(message)
-        with self._storage.queues() as service:
-            with suppress(ResourceExistsError):
-                service.create_queue(queue)
-            service.get_queue_client(queue).send_message(base64.b64encode(text.encode()).decode() if encode else text)
+        self._storage.queue_client.create(queue)
+        self._storage.queue_client.send(queue, base64.b64encode(text.encode()).decode() if encode else text)
 
     def fire(self, timer: str) -> bool:
         """Runs a timer function to its end on one instance, and returns whether it succeeded."""
@@ -168,9 +165,18 @@ class FunctionHost(Service):
         """Waits until no queue that triggers a function holds a message, delayed and leased ones included."""
         queues = {self.triggers[name]["queueName"].lower() for name in self.functions("queue")}
 
+        client = self._storage.queue_client
+        busy = ""
+
         def is_idle() -> bool:
+            nonlocal busy
+            if busy and client.count(busy):
+                return False
             # Twice, because a message can move to a queue that was already counted.
-            return not any(n for _ in range(2) for name, n in self._storage.message_counts().items() if name in queues)
+            busy = next(
+                (name for _ in range(2) for name in client.names() if name in queues and client.count(name)), ""
+            )
+            return not busy
 
         wait_for(is_idle, timeout, describe=lambda: f"{self._storage.message_counts()}\n{self.logs()[-4000:]}")
 

@@ -4,16 +4,15 @@ import base64
 import os
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
-from azure.core.exceptions import AzureError, ResourceExistsError
 from azure.functions.meta import Datum
-from azure.storage.queue import QueueClient, QueueMessage
 
+from sandbox.azure.queue_client import Message, QueueClient, QueueError
 from sandbox.functions.app import App, Function, InvocationError, log
 
-THREAD_PREFIX = "queue-listener"
 _SHORTEST_POLL = 0.1
 
 
@@ -30,20 +29,19 @@ class QueueListener:
         self._threshold = int(setting("newBatchThreshold", (os.cpu_count() or 1) * self._batch // 2))
         self._attempts = int(setting("maxDequeueCount", 5))
         self._retry_delay = _seconds(setting("visibilityTimeout", "00:00:00"))
-        self._longest_poll = _seconds(setting("maxPollingInterval", "00:01:00"))
-        if not 1 <= self._batch <= 32 or self._longest_poll < _SHORTEST_POLL:
+        self.longest_poll = _seconds(setting("maxPollingInterval", "00:01:00"))
+        if not 1 <= self._batch <= 32 or self.longest_poll < _SHORTEST_POLL:
             raise ValueError("host.json: batchSize must be 1 to 32, and maxPollingInterval at least 100 ms.")
-        connection = os.environ[function.trigger.get("connection") or "AzureWebJobsStorage"]
-        name = function.trigger["queueName"].lower()
-        self._queue, self._poison = (
-            QueueClient.from_connection_string(connection, each, retry_total=0, read_timeout=10)
-            for each in (name, f"{name}-poison")
-        )
-        self._pool = ThreadPoolExecutor(2 * (self._batch + self._threshold), thread_name_prefix=THREAD_PREFIX)
+        self.connection = os.environ[function.trigger.get("connection") or "AzureWebJobsStorage"]
+        self.queue = function.trigger["queueName"].lower()
+        self._client = QueueClient(self.connection)
+        self._pool = ThreadPoolExecutor(2 * (self._batch + self._threshold))
         self._running: set[Future[None]] = set()
         self._taking = threading.Lock()
         self._last_work, self._drained = time.monotonic(), False
-        threading.Thread(target=self._poll, name=THREAD_PREFIX, daemon=True).start()
+
+    def start(self) -> None:
+        threading.Thread(target=self._poll, daemon=True).start()
 
     def drain_if_idle(self, seconds: float) -> bool:
         """If it has had no work for that long, it takes no more, and its process can be stopped."""
@@ -56,33 +54,32 @@ class QueueListener:
         while True:
             while len(self._running) > self._threshold:
                 self._running = wait(self._running, return_when=FIRST_COMPLETED).not_done
-            messages: list[QueueMessage] = []
-            with self._taking, suppress(AzureError):  # The host does not create the queue; it waits for it.
+            messages: list[Message] = []
+            with self._taking, suppress(QueueError):
                 if self._drained:
                     return
-                pages = self._queue.receive_messages(messages_per_page=self._batch, visibility_timeout=self._lease)
-                messages = list(next(pages.by_page(), ()))
+                messages = self._client.receive(self.queue, self._batch, self._lease)
                 self._running |= {self._pool.submit(self._process, message) for message in messages}
             if messages:
                 pause = _SHORTEST_POLL
             else:
                 time.sleep(pause)
-                pause = min(pause * 2, self._longest_poll)
+                pause = min(pause * 2, self.longest_poll)
 
-    def _process(self, message: QueueMessage) -> None:
-        attempt = message.dequeue_count or 1
+    def _process(self, message: Message) -> None:
+        attempt = message.dequeue_count
         try:
-            body = self._decode(message.content or "")
+            body = self._decode(message.text)
             if body is None or attempt > self._attempts:
                 self._move_to_poison(message)
             elif self._invoke(message, body):
-                self._queue.delete_message(message.id, message.pop_receipt)
+                self._client.delete(self.queue, message)
             elif attempt == self._attempts:
                 self._move_to_poison(message)
             else:
-                self._hide(message, round(self._retry_delay))
-        except AzureError as error:
-            log.warning("Message %s comes back when its lease ends: %s", message.id, type(error).__name__)
+                self._client.hide(self.queue, message, round(self._retry_delay))
+        except QueueError as error:
+            log.warning("Message %s comes back when its lease ends: %s", message.id, error)
         self._last_work = time.monotonic()
 
     def _decode(self, content: str) -> bytes | None:
@@ -91,32 +88,39 @@ class QueueListener:
         except ValueError:
             return None
 
-    def _invoke(self, message: QueueMessage, body: bytes) -> bool:
-        times = {
-            "InsertionTime": message.inserted_on,
-            "ExpirationTime": message.expires_on,
-            "NextVisibleTime": message.next_visible_on,
-        }
-        metadata = {name: Datum(moment.isoformat(), "string") for name, moment in times.items() if moment} | {
+    def _invoke(self, message: Message, body: bytes) -> bool:
+        metadata = {name: Datum(moment.isoformat(), "string") for name, moment in message.times.items()} | {
             "Id": Datum(message.id, "string"),
             "PopReceipt": Datum(message.pop_receipt, "string"),
             "DequeueCount": Datum(str(message.dequeue_count), "json"),
         }
         invocation = self._pool.submit(self._app.invoke, self._function, Datum(body, "bytes"), metadata)
         while wait([invocation], self._lease / 2).not_done:
-            with suppress(AzureError):
-                self._hide(message, self._lease)
+            with suppress(QueueError):
+                self._client.hide(self.queue, message, self._lease)
         return not isinstance(invocation.exception(), InvocationError)
 
-    def _hide(self, message: QueueMessage, seconds: int) -> None:
-        message.pop_receipt = self._queue.update_message(message, visibility_timeout=seconds).pop_receipt
+    def _move_to_poison(self, message: Message) -> None:
+        poison = f"{self.queue}-poison"
+        log.warning("Moving message %s to queue '%s'.", message.id, poison)
+        self._client.create(poison)
+        self._client.send(poison, message.text)
+        self._client.delete(self.queue, message)
 
-    def _move_to_poison(self, message: QueueMessage) -> None:
-        log.warning("Moving message %s to queue '%s'.", message.id, self._poison.queue_name)
-        with suppress(ResourceExistsError):
-            self._poison.create_queue()
-        self._poison.send_message(message.content)
-        self._queue.delete_message(message.id, message.pop_receipt)
+
+def start_as_queues_appear(listeners: Sequence[QueueListener]) -> None:
+    """The host does not create a queue; it waits for it. Most never appear, so one listing looks for them all."""
+    clients = {each.connection: QueueClient(each.connection) for each in listeners}
+    waiting, pause = list(listeners), _SHORTEST_POLL
+    while waiting:
+        for connection, client in clients.items():
+            with suppress(QueueError):
+                present = client.names()
+                for listener in [each for each in waiting if each.connection == connection and each.queue in present]:
+                    waiting.remove(listener)
+                    listener.start()
+        time.sleep(pause)
+        pause = min(pause * 2, listeners[0].longest_poll)
 
 
 def _seconds(timespan: str) -> float:

@@ -13,7 +13,7 @@ from azure.functions.http import HttpResponseConverter
 from azure.functions.meta import Datum
 
 from sandbox.functions.app import App, Function, InvocationError
-from sandbox.functions.queues import THREAD_PREFIX, QueueListener
+from sandbox.functions.queues import QueueListener, start_as_queues_appear
 from sandbox.wire import Listener, Request, Response
 
 KEYS_VARIABLE = "KV_SANDBOX_FUNCTION_KEYS"
@@ -115,10 +115,7 @@ def _pattern(template: str) -> str:
 
 
 def main(root: Path, port: int, lease: int) -> None:
-    handler = logging.StreamHandler()
-    # The real host polls outside Python, so the SDK's chatter about that is in no log.
-    handler.addFilter(lambda record: record.name == "host" or not (record.threadName or "").startswith(THREAD_PREFIX))
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s %(message)s", handlers=[handler])
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s %(message)s")
     keys = json.loads(os.environ.pop(KEYS_VARIABLE))
     if skew := float(os.environ.pop(SKEW_VARIABLE, 0)):
         true_time = time.time
@@ -126,6 +123,7 @@ def main(root: Path, port: int, lease: int) -> None:
     app = App(root)
     listeners = [QueueListener(app, function, lease) for function in app.triggered_by("queueTrigger")]
     Listener(Instance(app, keys, listeners).serve, port=port)
+    start_as_queues_appear(listeners)
     threading.Event().wait()
 
 

@@ -2,15 +2,19 @@
 
 import json
 
+from azure.core.exceptions import ResourceNotFoundError
+
 from sandbox.waiting import wait_for
 from tests.e2e.harness import next_second, rollouts
 
 PATIENCE = 400
+_BEGINS_WITH = "PartitionKey ge '{0}' and PartitionKey lt '{0}~'"
 
 
 class Deployed:
     def __init__(self, host, storage, vault):
         self.host, self.storage, self.vault = host, storage, vault
+        self._table = storage.tables().get_table_client("kvreconciler")
 
     def change(self, value, name="db", **attributes):
         """Makes a new version, and returns the event that Event Grid would send."""
@@ -39,8 +43,10 @@ class Deployed:
         return wait_for(condition, PATIENCE)
 
     def rows(self, partition):
-        stored = self.storage.rows().get("kvreconciler", [])
-        return [row for row in stored if row["PartitionKey"].startswith(partition)]
+        try:
+            return [dict(row) for row in self._table.query_entities(_BEGINS_WITH.format(partition))]
+        except ResourceNotFoundError:
+            return []
 
     def runs(self):
         return [json.loads(row["json"]) for row in self.rows("runs")]
