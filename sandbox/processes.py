@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
@@ -33,8 +34,38 @@ class ProcessError(RuntimeError):
     """A child ended before it was ready."""
 
 
-class Process:
-    """A program whose output goes to a log file."""
+class Child(ABC):
+    """A process whose output goes to a log file."""
+
+    name: str
+    log: Path
+    pid: int
+
+    @property
+    @abstractmethod
+    def alive(self) -> bool: ...
+
+    @abstractmethod
+    def kill(self) -> None: ...
+
+    @property
+    def ending(self) -> str:
+        return "ended"
+
+    def wait_until(self, ready: Callable[[], object], timeout: float = 120) -> None:
+        def tail() -> str:
+            return self.log.read_text(errors="replace")[-4000:]
+
+        def is_ready() -> object:
+            if not self.alive:
+                raise ProcessError(f"{self.name} {self.ending}:\n{tail()}")
+            return ready()
+
+        wait_for(is_ready, timeout, describe=tail)
+
+
+class Process(Child):
+    """A program, started afresh."""
 
     def __init__(
         self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None, cwd: Path | None = None
@@ -65,16 +96,9 @@ class Process:
     def alive(self) -> bool:
         return self._child.poll() is None
 
-    def wait_until(self, ready: Callable[[], object], timeout: float = 120) -> None:
-        def tail() -> str:
-            return self.log.read_text(errors="replace")[-4000:]
-
-        def is_ready() -> object:
-            if not self.alive:
-                raise ProcessError(f"{self.name} ended with status {self._child.returncode}:\n{tail()}")
-            return ready()
-
-        wait_for(is_ready, timeout, describe=tail)
+    @property
+    def ending(self) -> str:
+        return f"ended with status {self._child.returncode}"
 
     def kill(self) -> None:
         # Nothing in the sandbox has state worth a clean shutdown.

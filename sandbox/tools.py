@@ -81,6 +81,10 @@ def tool_env(name: str) -> dict[str, str]:
             "DOTNET_ROOT": str(prefix / "lib" / "dotnet"),
             "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
             "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
+            # A run is too short to gain from profiling or from a collector in the background.
+            "DOTNET_TieredPGO": "0",
+            "DOTNET_gcConcurrent": "0",
+            "DOTNET_GCgen0size": "8000000",
         }
     if group.name == "browser":
         environment |= {"LD_LIBRARY_PATH": str(prefix / "lib"), "FONTCONFIG_PATH": str(prefix / "etc" / "fonts")}

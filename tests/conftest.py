@@ -5,10 +5,12 @@ import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pytest
+import typer.testing
 from hypothesis import HealthCheck, settings
 
 from sandbox.azure.arm import Arm
@@ -18,12 +20,19 @@ from sandbox.azure.tenant import Tenant
 from sandbox.azure.vault import Vault
 from sandbox.cluster.access import Cluster, Namespace
 from sandbox.cluster.api_proxy import ApiProxy
+from sandbox.forks import ForkServer
 from sandbox.functions.host import FunctionHost
 from sandbox.node.node import Node
 from sandbox.node.settings import Settings
 from sandbox.sharing import Owner, Shared
 
 CLUSTER_NAMES = ("alpha", "beta", "gamma")
+# Most of an instance's start. Each instance still imports the product itself, so that they share none of its state.
+APP_LIBRARIES = (
+    *("azure.functions", "azure.identity", "azure.eventgrid", "azure.data.tables", "azure.storage.queue"),
+    *("azure.keyvault.secrets", "azure.mgmt.containerservice", "cryptography.x509", "kubernetes.config.kube_config"),
+    *("msgspec", "opentelemetry.metrics", "opentelemetry.trace", "pydantic.main", "pydantic.fields", "yaml"),
+)
 OWNER = pytest.StashKey[Owner]()
 
 settings.register_profile(
@@ -35,6 +44,7 @@ settings.load_profile("seeded")
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "node(**settings): settings for the test's nodes, such as driver='1.6'")
     config.addinivalue_line("markers", "servers: set on each test that needs a control plane or Azurite")
+    config.addinivalue_line("markers", "long: takes half a minute or more, so it starts first")
     if not hasattr(config, "workerinput"):
         config.stash[OWNER] = Owner()
         config.add_cleanup(config.stash[OWNER].stop)
@@ -44,6 +54,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
     for item in (each for each in items if "shared" in each.fixturenames):
         item.add_marker("servers")
+    # The quick tests come last, so that all workers end together.
+    items.sort(key=lambda item: [not item.get_closest_marker(name) for name in ("long", "servers")])
 
 
 def pytest_collection_finish() -> None:
@@ -82,6 +94,14 @@ def cached_bytecode() -> Iterator[None]:
     """Or each of the many Python processes that tests start would compile all that it imports."""
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cached_commands() -> Iterator[None]:
+    """Typer's runner would build the whole command line again for each call."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.testing, "_get_command", cache(typer.main.get_command))
         yield
 
 
@@ -192,7 +212,7 @@ def make_namespace(
         name = name or f"test-{uuid.uuid4().hex[:10]}"
         if (cluster.name, name) not in made:
             namespace = cluster.create_namespace(name)
-            cleanup.callback(namespace.remove)
+            cleanup.callback(namespace.clear)
             node = cleanup.enter_context(Node(cluster, tenant, [name], Settings(**node_settings | overrides)))
             made[cluster.name, name] = namespace, node
         return made[cluster.name, name]
@@ -233,6 +253,14 @@ def nodes(
 
 
 @pytest.fixture
+def two_sites(
+    make_namespace: Callable[..., tuple[Namespace, Node]], shared: Shared, namespace_name: str
+) -> list[tuple[Namespace, Node]]:
+    """The first two of `namespaces`, each with its node."""
+    return [make_namespace(cluster, namespace_name) for cluster in shared.clusters(*CLUSTER_NAMES[:2])]
+
+
+@pytest.fixture
 def make_proxy(identity: Identity, cleanup: ExitStack) -> Callable[[Cluster], ApiProxy]:
     return lambda cluster: cleanup.enter_context(ApiProxy(cluster, identity))
 
@@ -250,15 +278,22 @@ def proxies(make_proxy: Callable[[Cluster], ApiProxy], proxy: ApiProxy, clusters
 # Functions
 
 
+@pytest.fixture(scope="session")
+def forks() -> Iterator[ForkServer]:
+    with ForkServer(APP_LIBRARIES) as server:
+        yield server
+
+
 @pytest.fixture
 def make_host(
-    tenant: Tenant, storage: StorageAccount, tmp_path: Path, request: pytest.FixtureRequest
+    tenant: Tenant, storage: StorageAccount, forks: ForkServer, tmp_path: Path, request: pytest.FixtureRequest
 ) -> Callable[..., FunctionHost]:
     """Starts `function_app.py`. Storage goes through `storage_proxy` if the test uses that; logs show on failure."""
 
     def make(env: dict[str, str] | None = None, **options: Any) -> FunctionHost:
         env = {"AzureWebJobsStorage": os.environ["AzureWebJobsStorage"], **(env or {})}  # noqa: SIM112
-        host = FunctionHost(tmp_path / f"host-{uuid.uuid4().hex[:6]}", storage, env, **{"lease": 4, **options})
+        options = {"lease": 4, "forks": forks, **options}
+        host = FunctionHost(tmp_path / f"host-{uuid.uuid4().hex[:6]}", storage, env, **options)
         request.addfinalizer(lambda: print(host.logs()[-20000:]))
         request.addfinalizer(host.stop)
         return host

@@ -4,12 +4,13 @@ import base64
 import subprocess
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import yaml
 
 from sandbox import pki
-from sandbox.cluster.client import Client, Manifests
+from sandbox.cluster.client import ApiError, Client, Manifests
 from sandbox.tools import tool, tool_env
 from sandbox.waiting import wait_for
 from sandbox.wire import Json
@@ -17,6 +18,11 @@ from sandbox.wire import Json
 ADMIN = "admin"
 NODE_NAMES = ("node-0", "node-1")
 WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Rollout", "Job", "Pod")
+# Each owner comes before what it would make again.
+_CLEARED_KINDS = (
+    *("CronJob", "Job", "Rollout", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"),
+    *("SecretProviderClass", "SecretProviderClassPodStatus"),
+)
 
 
 class Cluster(Client):
@@ -146,6 +152,14 @@ class Namespace(Client):
         ]
         warnings = [f"{e['reason']}: {e['message']}" for e in self.list("Event") if e.get("type") == "Warning"]
         return "\n".join(pods[:20] + warnings[-10:])
+
+    def clear(self) -> None:
+        """Deletes the workloads, pods, classes and Secrets. That takes a third of the CPU of `remove`."""
+        for kind in _CLEARED_KINDS:
+            self.delete(kind)
+        self.delete("Pod", gracePeriodSeconds=0)
+        with suppress(ApiError):  # A test's admission policy outlives its deletion by a moment.
+            self.delete("Secret")
 
     def remove(self) -> None:
         """Starts the deletion. Pods go by force, as no node may be left to finish them."""

@@ -14,7 +14,7 @@ import requests
 from sandbox.azure.queue_client import QueueError
 from sandbox.azure.storage import StorageAccount
 from sandbox.functions.host import FunctionHost
-from sandbox.processes import Process, free_port, is_listening
+from sandbox.processes import Child, free_port, is_listening
 from sandbox.wire import Request, Response
 
 _LOOK_EVERY = 0.3
@@ -40,7 +40,7 @@ class FlexHost(FunctionHost):
     ) -> None:
         self.cold_starts: Counter[str] = Counter()
         self._idle, self._always_ready = idle, always_ready
-        self._groups: dict[str, tuple[Process, int]] = {}
+        self._groups: dict[str, tuple[Child, int]] = {}
         self._calls: Counter[str] = Counter()
         self._last_call: dict[str, float] = {}
         self._indexed = False

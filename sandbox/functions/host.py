@@ -17,8 +17,9 @@ import requests
 import urllib3
 
 from sandbox.azure.storage import StorageAccount
+from sandbox.forks import ForkServer
 from sandbox.functions.worker import KEYS_VARIABLE, SKEW_VARIABLE
-from sandbox.processes import Process, free_port, is_listening
+from sandbox.processes import Child, Process, free_port, is_listening
 from sandbox.service import Service
 from sandbox.waiting import wait_for
 from sandbox.wire import Json, Request, Response
@@ -32,6 +33,7 @@ class FunctionHost(Service):
 
     Timers fire only when asked. `lease` is how long a dead instance's message stays hidden (600 s in Azure).
     `queues` overrides host.json's `extensions.queues`. `clock_skews` puts each instance's clock so many seconds ahead.
+    With `forks`, instances start from that server, and `python` has no effect.
     """
 
     def __init__(
@@ -46,6 +48,7 @@ class FunctionHost(Service):
         lease: int = 600,
         queues: Mapping[str, object] | None = None,
         clock_skews: Sequence[float] = (),
+        forks: ForkServer | None = None,
     ) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         # Of this checkout the app sees only the host's own code, so that a file missing from `root` is noticed.
@@ -66,10 +69,10 @@ class FunctionHost(Service):
         if "IDENTITY_ENDPOINT" not in self.env:
             raise ValueError("Set IDENTITY_ENDPOINT, or the app's credential would call the cloud metadata address.")
         self._directory, self._storage, self._root, self._lease = directory, storage, root, lease
-        self._python = python
+        self._python, self._forks = python, forks
         self._skews = {number: {SKEW_VARIABLE: str(each)} for number, each in enumerate(clock_skews)}
         self._ports = [free_port() for _ in range(instances)]
-        self._workers: dict[int, Process] = {}
+        self._workers: dict[int, Child] = {}
         self._turns = itertools.count()
         self._lifecycle = threading.RLock()
         super().__init__()
@@ -95,9 +98,12 @@ class FunctionHost(Service):
             for number, port in enumerate(self._ports):
                 self._workers[number].wait_until(partial(is_listening, port))
 
-    def _launch(self, name: str, port: int, env: Mapping[str, str] | None = None) -> Process:
-        command = [self._python, "-m", "sandbox.functions.worker", str(self._root), str(port), str(self._lease)]
-        return Process(command, self._directory / f"instance-{name}.log", {**self.env, **(env or {})}, self._root)
+    def _launch(self, name: str, port: int, env: Mapping[str, str] | None = None) -> Child:
+        module, arguments = "sandbox.functions.worker", [str(self._root), str(port), str(self._lease)]
+        log, env = self._directory / f"instance-{name}.log", {**self.env, **(env or {})}
+        if self._forks:
+            return self._forks.run(module, arguments, log, env, self._root)
+        return Process([self._python, "-m", module, *arguments], log, env, self._root)
 
     def kill(self, instance: int | None = None) -> None:
         """Kills one instance, or all, with no chance to clean up."""
