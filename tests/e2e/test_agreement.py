@@ -182,9 +182,9 @@ def a_halt_and_its_end(fleet):
         (a_halt_and_its_end, 2, "1.5"),
     ],
 )
-def test_the_simulator_and_the_control_plane_agree(story, waves, driver, reconciler, namespaces, nodes):
-    for node in nodes:
+def test_the_simulator_and_the_control_plane_agree(story, waves, driver, reconciler, two_sites):
+    for _, node in two_sites:
         node.configure(driver=driver)
-    real = Real(reconciler, list(zip(namespaces, nodes, strict=True))[:waves])
+    real = Real(reconciler, two_sites[:waves])
 
     assert list(story(real)) == list(story(Simulated(waves, driver)))

@@ -9,17 +9,17 @@ import sys
 import pytest
 import yaml
 
-from tests.e2e.harness import deploy_usual, rollouts
+from tests.e2e.harness import deploy_usual, next_second, rollouts
 
 
-def test_a_dry_run_and_observe_mode_write_nothing(either, vault, namespace, proxy):
-    either.enrol(namespace, through=proxy)
-    deploy_usual(vault, namespace)
+def test_a_dry_run_and_observe_mode_write_nothing(probing, vault, namespace, proxy):
+    probing.enrol(namespace, through=proxy)
+    deploy_usual(vault, namespace, replicas=1)
 
-    dry = either.rotate("db", "two", "--dry-run")
-    either.config["mode"] = "observe"
+    dry = probing.rotate("db", "two", "--dry-run")
+    probing.config["mode"] = "observe"
 
-    for ran in (dry, either.resync()):
+    for ran in (dry, probing.resync()):
         assert (ran.status, ran.outcome) == (3, "out-of-date"), ran
         assert (ran.verdict("Secret/s"), ran.verdict("Deployment/web")) == (
             ("stale", "secret-outdated"),
@@ -29,7 +29,7 @@ def test_a_dry_run_and_observe_mode_write_nothing(either, vault, namespace, prox
 
 
 def test_no_wait_starts_the_rollout_and_a_timeout_is_a_failure(reconciler, vault, namespace, node):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     node.unready_when(lambda run: run.holds("two"))
 
     started, waited = reconciler.rotate("db", "two", "--no-wait"), reconciler.resync(timeout=1)
@@ -43,7 +43,7 @@ def test_no_wait_starts_the_rollout_and_a_timeout_is_a_failure(reconciler, vault
 
 
 def test_results_go_to_standard_output_and_progress_to_standard_error(reconciler, vault, namespace):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     vault.set_secret("db", "two")
 
     ran = reconciler.run("resync")
@@ -56,7 +56,7 @@ def test_results_go_to_standard_output_and_progress_to_standard_error(reconciler
 
 
 def test_a_terminal_gets_live_progress(reconciler, vault, namespace):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     vault.set_secret("db", "two")
     ours, theirs = pty.openpty()
     env = os.environ | reconciler.settings | {"TERM": "xterm", "COLUMNS": "200"}
@@ -74,7 +74,7 @@ def test_a_terminal_gets_live_progress(reconciler, vault, namespace):
 
 
 def test_a_malformed_event_is_refused_by_name_and_spoils_no_other(reconciler, vault, namespace, node):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     vault.set_secret("db", "two")
     good = vault.event("db")
     unlisted = json.loads(json.dumps(good).replace(vault.name, "kv-elsewhere"))
@@ -90,20 +90,21 @@ def test_a_malformed_event_is_refused_by_name_and_spoils_no_other(reconciler, va
     assert "the-bad-one" in ran.result("Event/refused-1")["message"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_files_as_windows_saves_them_read_like_clean_ones(reconciler, vault, namespace, node, tmp_path, encoding):
-    deploy_usual(vault, namespace)
+def test_files_as_windows_saves_them_read_like_clean_ones(reconciler, vault, namespace, node, tmp_path):
+    deploy_usual(vault, namespace, replicas=1)
     vault.set_secret("db", "two")
     cluster = reconciler.config["clusters"][0]
     with open(cluster["kubeconfig"]) as original:  # noqa: PTH123
         texts = {"kubeconfig": original.read(), "event.json": json.dumps(vault.event("db"), indent=2)}
     cluster["kubeconfig"] = "kubeconfig"
-    for name, text in (texts | {"config.yaml": yaml.safe_dump(reconciler.config)}).items():
-        (tmp_path / name).write_text(text, encoding, newline="\r\n")
 
-    ran = reconciler.run("event", str(tmp_path / "event.json"), "--config", str(tmp_path / "config.yaml"))
+    for encoding, options, expected in (("utf-8-sig", ["--dry-run"], (3, {"one"})), ("utf-16", [], (0, {"two"}))):
+        for name, text in (texts | {"config.yaml": yaml.safe_dump(reconciler.config)}).items():
+            (tmp_path / name).write_text(text, encoding, newline="\r\n")
 
-    assert (ran.status, node.values("web", "PW")) == (0, {"two"}), ran
+        ran = reconciler.run("event", str(tmp_path / "event.json"), "--config", str(tmp_path / "config.yaml"), *options)
+
+        assert (ran.status, node.values("web", "PW")) == expected, ran
 
 
 @pytest.mark.parametrize(
@@ -134,21 +135,27 @@ def test_a_context_that_the_kubeconfig_lacks_is_named(reconciler):
     assert (ran.status, "has no context prod. It has: alpha" in ran.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("resource", ["secretproviderclasses", "pods", "deployments", "secrets/s"])
-def test_a_failed_list_is_an_error_and_never_an_empty_list(reconciler, vault, namespace, proxy, resource):
+def test_a_failed_list_is_an_error_and_never_an_empty_list(reconciler, vault, namespace, proxy):
     reconciler.enrol(namespace, through=proxy)
-    deploy_usual(vault, namespace)
-    proxy.fail(403, lambda request: request.path.endswith(f"/{resource}"))
+    deploy_usual(vault, namespace, replicas=1)
+    next_second()
+    vault.set_secret("db", "two")
 
-    ran = reconciler.rotate()
+    for resource in ("/secretproviderclasses", "/pods", "/deployments", "/secrets/s"):
+        proxy.recover()
+        proxy.fail(403, lambda request, resource=resource: request.path.endswith(resource))
 
-    assert (ran.status, ran.verdict("Cluster/alpha"), proxy.writes) == (1, ("blocked", "cluster-error"), [])
+        ran = reconciler.event(vault.event("db"))
+
+        assert (ran.status, ran.verdict("Cluster/alpha"), proxy.writes) == (1, ("blocked", "cluster-error"), []), (
+            resource
+        )
 
 
 def test_one_event_reaches_every_cluster_and_one_that_is_down_holds_back_no_other(
     reconciler, vault, namespaces, nodes, proxy
 ):
-    deploy_usual(vault, *namespaces)
+    deploy_usual(vault, *namespaces, replicas=1)
     for each in namespaces:
         reconciler.enrol(each)
     reconciler.enrol(namespaces[0], through=proxy)

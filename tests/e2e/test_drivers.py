@@ -1,4 +1,4 @@
-"""The core of the job, against both drivers, with their polling on and off, and from both sources."""
+"""The core of the job, against both drivers. tests/simulator/test_drivers.py has every mix of driver and source."""
 
 import pytest
 
@@ -6,14 +6,15 @@ from sandbox import manifests
 from sandbox.waiting import holds_for, wait_for
 from tests.e2e.harness import deploy_usual, rollouts, web
 
-DRIVERS = [
-    pytest.param({"driver": driver, "rotation": rotation, "rotation_interval": 2}, id=f"{driver}-polling-{rotation}")
-    for driver in ("1.5", "1.6")
-    for rotation in (False, True)
-]
+POLLING = {"rotation": True, "rotation_interval": 2}
 
 
-@pytest.mark.parametrize("node_settings", DRIVERS)
+@pytest.mark.parametrize(
+    ("node_settings", "either"),
+    [({"driver": "1.5"} | POLLING, "reconciler"), ({"driver": "1.6"} | POLLING, "probing")],
+    ids=["1.5-direct", "1.6-probe"],
+    indirect=["either"],
+)
 def test_a_rotation_reaches_every_kind_of_workload_once(either, vault, namespace, node):
     deploy_usual(vault, namespace)
     uses = {"mounts": "app", "env": {"PW": "s/pw"}}
@@ -42,12 +43,12 @@ def test_a_rotation_reaches_every_kind_of_workload_once(either, vault, namespace
 
 
 @pytest.mark.node(driver="1.6", resync_interval=3, ready_delay=2)
-def test_no_pod_ends_stale_though_old_pods_keep_rewriting_the_secret(either, vault, namespace, node):
+def test_no_pod_ends_stale_though_old_pods_keep_rewriting_the_secret(reconciler, vault, namespace, node):
     deploy_usual(vault, namespace, replicas=3)
     namespace.deploy(web(1, "reader", mounts=()))
     before = len(node.secret_writes)
 
-    ran = either.rotate(timeout=150)
+    ran = reconciler.rotate(timeout=150)
 
     assert any(each.data.get("pw") == b"one" for each in node.secret_writes[before:]), "the driver never fought back"
     assert (ran.status, ran.outcome) == (0, "done"), ran

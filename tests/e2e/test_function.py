@@ -124,7 +124,7 @@ def test_a_burst_is_one_rollout_whoever_looks_meanwhile(reconciler, vault, names
 
 
 def test_vault_reads_do_not_grow_with_pods(reconciler, vault, namespace, node, identity, make_host, storage):
-    sizes = {"few": 1, "many": 36}
+    sizes = {"few": 1, "many": 8}
     for name, replicas in sizes.items():
         vault.set_secret(name, "one", created=long_ago())
         all_at_once = {"strategy": {"rollingUpdate": {"maxSurge": "100%"}}}

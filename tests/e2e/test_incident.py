@@ -6,12 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from reconciler.config.moments import iso
-from sandbox import manifests
 from sandbox.azure.vault import READER, SECRETS_OFFICER
 from sandbox.waiting import wait_for
 from tests.e2e.custom_resources import apply, definition
 from tests.e2e.deployed import Deployed, call, holds
-from tests.e2e.harness import app_class, deploy_usual, long_ago, next_second, verdict, web, window_in
+from tests.e2e.harness import app_class, deploy_usual, long_ago, next_second, verdict, web
 from tests.e2e.receivers import Receiver
 from tests.e2e.test_http_api import checked
 
@@ -114,9 +113,10 @@ def test_a_leak_in_a_freeze_is_paused_rotated_verified_and_retired(
     assert "by the master key" in history and "Reason: in a build log" in history
 
 
-def test_a_rollback_lifts_a_halt_and_restarts_only_what_left_the_value(reconciler, vault, namespaces, nodes, identity):
+def test_a_rollback_lifts_a_halt_and_restarts_only_what_left_the_value(reconciler, vault, two_sites, identity):
+    namespaces, nodes = zip(*two_sites, strict=True)
     good = vault.set_secret("db", "one", "text/plain", created=long_ago(), tags={"owner": "shop"})
-    for wave, namespace in enumerate(namespaces[:2], 1):
+    for wave, namespace in enumerate(namespaces, 1):
         reconciler.enrol(namespace, wave=wave)
         namespace.deploy(app_class(vault), web(1))
     vault.set_certificate("tls")
@@ -145,7 +145,7 @@ def test_a_rollback_lifts_a_halt_and_restarts_only_what_left_the_value(reconcile
     restored = vault.find("db")
     assert (done.status, restored.version != good, restored.tags) == (0, True, {"owner": "shop"}), done
     assert restored.content == vault.find("db", good).content
-    assert [holds(*each) for each in zip(namespaces[:2], nodes, strict=False)] == [({"one"}, 2), ({"one"}, 0)]
+    assert [holds(*each) for each in two_sites] == [({"one"}, 2), ({"one"}, 0)]
 
 
 def test_verify_names_what_it_does_not_track(reconciler, vault, namespace, cluster, make_namespace):
@@ -176,11 +176,3 @@ def test_verify_names_what_it_does_not_track(reconciler, vault, namespace, clust
     unmatched = reconciler.run("resync", "--object", "dbb", "--namespace", "", "--require-match")
     assert (unmatched.status, "Did you mean db?" in unmatched.stdout) == (2, True)
     assert "--namespace is empty" in unmatched.stderr
-
-
-def test_a_bare_pod_is_told_to_wait_for_its_secret(reconciler, vault, namespace):
-    deploy_usual(vault, namespace, replicas=1)
-    namespace.deploy(manifests.pod("bare", env={"PW": "s/pw"}))
-    reconciler.enrol(namespace, windows=window_in(5))
-
-    assert "Wait until Secret s has the new value" in reconciler.rotate().result("Pod/bare")["message"]

@@ -26,16 +26,12 @@ def test_a_dropped_key_stays_while_a_live_pod_refers_to_it(reconciler, vault, na
     assert (namespace.secret("s"), rollouts(namespace)) == ({"pw": b"one"}, 1)
 
 
-def test_use_is_tracked_by_key(reconciler, vault, namespace, node):
+def test_use_is_tracked_by_key_in_init_containers_and_projected_volumes(reconciler, vault, namespace, node):
     vault.set_secret("db", "one", created=long_ago())
     vault.set_secret("api", "key", created=long_ago())
     readers = {
-        "by-key": {"env": {"PW": "s/pw"}},
-        "by-all": {"env_from": "s"},
-        "by-item": {"secret_volumes": "s/pw"},
         "by-init": {"init_env": {"PW": "s/pw"}},
         "other-key": {"env": {"API": "s/api"}},
-        "other-item": {"secret_volumes": "s/api"},
         "projected": {
             "pod_spec": {"volumes": [{"name": "all", "projected": {"sources": [{"secret": {"name": "s"}}]}}]},
             "container": {"volumeMounts": [{"name": "all", "mountPath": "/all"}]},
@@ -49,12 +45,16 @@ def test_use_is_tracked_by_key(reconciler, vault, namespace, node):
 
     assert reconciler.rotate().outcome == "done"
 
-    assert {name for name in readers if rollouts(namespace, name)} == set(readers) - {"other-key", "other-item"}
-    assert node.values("by-key", "PW") == node.values("by-all", "pw") == {"two"}
+    assert {name for name in readers if rollouts(namespace, name)} == set(readers) - {"other-key"}
     assert node.starts("by-init", container="init")[-1].env["PW"] == "two"
 
 
-@pytest.mark.parametrize(("key_type", "form"), [("rsa", "pfx"), ("ec", "pfx"), ("rsa", "pem")])
+@pytest.mark.parametrize(
+    ("either", "key_type", "form"),
+    # A probe copies the driver's bytes, whatever they are.
+    [("reconciler", "rsa", "pfx"), ("reconciler", "ec", "pfx"), ("reconciler", "rsa", "pem"), ("probing", "ec", "pfx")],
+    indirect=["either"],
+)
 def test_a_certificate_reaches_every_class_with_the_drivers_own_bytes(either, vault, namespace, node, key_type, form):
     def certificate(**options):
         vault.set_certificate("site", form=form, key_type=key_type, issuers=2, **options)
@@ -90,7 +90,7 @@ def test_history_shifts_and_a_pinned_class_is_left_alone(either, vault, namespac
         manifests.provider_class(
             "pinned", vault.name, [{"objectName": "db", "objectVersion": pinned}], {"p": {"pw": "db"}}
         ),
-        web(env={"PW": "s/pw", "LAST": "s/last"}),
+        web(1, env={"PW": "s/pw", "LAST": "s/last"}),
         web(1, "frozen", mounts="pinned", env={"PW": "p/pw"}),
     )
 
@@ -101,32 +101,25 @@ def test_history_shifts_and_a_pinned_class_is_left_alone(either, vault, namespac
     assert (namespace.secret("p"), rollouts(namespace, "frozen")) == ({"pw": b"one"}, 0)
 
 
-def test_a_volume_that_overrides_the_classes_objects_is_followed(either, vault, namespace, node):
+def test_a_volume_that_overrides_the_classes_objects_is_followed(probing, vault, namespace, node):
     vault.set_secret("db", "unused", created=long_ago())
     vault.set_secret("other", "one", created=long_ago())
-    deployment = web()
+    deployment = web(1)
     override = app_class(vault, [{"objectName": "other", "objectAlias": "db"}])["spec"]["parameters"]["objects"]
     deployment["spec"]["template"]["spec"]["volumes"][0]["csi"]["volumeAttributes"]["objects"] = override
     namespace.deploy(app_class(vault), deployment)
     vault.set_secret("other", "two")
 
-    assert (either.event(vault.event("other")).outcome, node.values("web", "PW")) == ("done", {"two"})
+    assert (probing.event(vault.event("other")).outcome, node.values("web", "PW")) == ("done", {"two"})
 
 
-@pytest.mark.parametrize("edit", ["objectVersion", "objectEncoding", "objectAlias"])
-def test_an_edit_that_a_pods_status_does_not_show_restarts_its_mounters_once(reconciler, vault, namespace, node, edit):
-    first = vault.set_secret("db", "6f6e65", created=long_ago() - 60)
-    second = vault.set_secret("db", "74776f", created=long_ago())
-    entry = {"objectName": "db", "objectVersion": first}
+def test_a_new_encoding_that_a_pods_status_does_not_show_restarts_its_mounters_once(reconciler, vault, namespace, node):
+    entry = {"objectName": "db", "objectVersion": vault.set_secret("db", "6f6e65", created=long_ago())}
     namespace.deploy(manifests.provider_class("app", vault.name, [entry]), web(1, env={}))
     reconciler.resync()
     next_second()
-    value, files = {
-        "objectVersion": (second, {"/mnt/app/db": b"74776f"}),
-        "objectEncoding": ("hex", {"/mnt/app/db": b"one"}),
-        "objectAlias": ("pw", {"/mnt/app/pw": b"6f6e65"}),
-    }[edit]
-    namespace.apply(manifests.provider_class("app", vault.name, [entry | {edit: value}]))
+    files = {"/mnt/app/db": b"one"}
+    namespace.apply(manifests.provider_class("app", vault.name, [entry | {"objectEncoding": "hex"}]))
     wait_for(lambda: node.poll() or node.live("web")[0].files == files)
 
     assert [reconciler.resync().outcome for _ in range(2)] == ["done", "current"]

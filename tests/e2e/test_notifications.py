@@ -39,7 +39,7 @@ def sweep(host):
 
 
 def test_each_sink_hears_once_of_a_rotation_and_of_an_expiry(start, vault, namespace, storage):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     host, hook, slack, teams, topic, pager = start(
         "webhook", "slack", "teams", "eventgrid", "webhook", events=["failed"]
     )
@@ -81,7 +81,7 @@ def test_each_sink_hears_once_of_a_rotation_and_of_an_expiry(start, vault, names
 
 
 def test_a_problem_is_announced_once_and_again_when_it_comes_back(start, vault, namespace):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     host, hook = start("webhook")
 
     vault.disable("db")
@@ -102,7 +102,7 @@ def test_a_problem_is_announced_once_and_again_when_it_comes_back(start, vault, 
 
 
 def test_a_failing_sink_is_retried_alone_and_a_refusing_one_is_given_up_visibly(start, vault, namespace, storage):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     host, good, flaky, gone = start("webhook", "teams", "slack")
     flaky.fail(503, times=1)
     gone.fail(404)
@@ -122,7 +122,7 @@ def test_a_failing_sink_is_retried_alone_and_a_refusing_one_is_given_up_visibly(
 
 
 def test_an_errand_outlives_the_poison_queue_and_ends_visibly_at_its_last_try(start, vault, namespace):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     host, down, pager = start("webhook", "webhook", events=["failed"])
     down.fail(503, retry_after=900)
     rotate(vault, host, "two")
@@ -139,7 +139,7 @@ def test_an_errand_outlives_the_poison_queue_and_ends_visibly_at_its_last_try(st
 
 
 def test_sinks_that_hang_leave_threads_for_a_rotation(start, vault, namespace, node):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     host, *hooks = start(*["webhook"] * 5, env={"PYTHON_THREADPOOL_THREAD_COUNT": "5"})
     for hook in hooks:
         hook.hang()

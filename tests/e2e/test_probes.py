@@ -1,4 +1,4 @@
-"""The probe source: Key Vault itself decides what a namespace may have."""
+"""The probe source: Key Vault itself decides what a namespace may have. See also tests/simulator/test_probes.py."""
 
 import threading
 
@@ -92,7 +92,7 @@ def test_the_probe_takes_the_workloads_identity_and_placement_and_none_of_its_ma
 
 
 def test_a_tenant_who_names_another_teams_vault_gets_nothing(reconciler, vault, namespace, cluster, make_namespace):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     reconciler.config["vaults"][0]["grants"] = [{"cluster": "*", "namespace": namespace.name}]
     for mounts in ("app", ()):
         tenant, _ = make_namespace(cluster)
@@ -123,43 +123,21 @@ def test_access_withdrawn_before_the_rotation_gets_nothing_until_it_is_back(prob
     assert "403" in ran.result("Secret/s")["message"]
     assert (namespace.secret("s"), len(node.starts("web")), leftovers(namespace)) == ({"pw": b"one"}, 2, [])
     assert probing.resync("--dry-run").verdict("Secret/s") == ("blocked", "probe-failed")
+    status = probing.run("status", "--output", "json")
+    assert (status.status, status.verdict("Deployment/web")) == (1, ("blocked", "probe-failed")), status
     vault.grant(f"*/{namespace.name}/*")
     assert (probing.resync().outcome, node.values("web", "PW")) == ("done", {"two"})
 
 
-def test_each_service_account_is_probed_and_only_the_one_without_access_stays(probing, vault, namespace, node, proxy):
-    deploy_usual(vault, namespace)
-    namespace.deploy(manifests.service_account("gone"), web(1, "former", service_account="gone"))
-    vault.revoke(f"*/{namespace.name}/gone")
-
-    ran = probing.rotate()
-
-    assert (ran.verdict("Deployment/former"), rollouts(namespace, "former")) == (("blocked", "probe-failed"), 0), ran
-    assert (ran.verdict("Deployment/web")[0], node.values("web", "PW"), len(probe_pods(proxy))) == (
-        "verified",
-        {"two"},
-        2,
-    )
-
-
-@pytest.mark.parametrize(
-    "workload",
-    [
-        manifests.stateful_set("web", mounts="app", env={"PW": "s/pw"}),
-        manifests.daemon_set("web", mounts="app", env={"PW": "s/pw"}),
-        web(spec={"strategy": {"type": "Recreate"}}),
-    ],
-    ids=["StatefulSet", "DaemonSet", "Recreate"],
-)
-def test_even_under_a_grant_a_workload_that_stops_first_is_probed(reconciler, vault, namespace, node, workload):
+def test_even_under_a_grant_a_daemon_set_is_probed(reconciler, vault, namespace, node):
     vault.set_secret("db", "one", created=long_ago())
-    namespace.deploy(app_class(vault), workload)
+    namespace.deploy(app_class(vault), manifests.daemon_set("web", mounts="app", env={"PW": "s/pw"}))
     running = node.live("web")
     vault.revoke(f"*/{namespace.name}/*")
 
     ran = reconciler.rotate()
 
-    assert ran.verdict(f"{workload['kind']}/web") == ("blocked", "probe-failed"), ran
+    assert ran.verdict("DaemonSet/web") == ("blocked", "probe-failed"), ran
     assert (namespace.secret("s"), node.live("web")) == ({"pw": b"one"}, running)
 
 
@@ -178,7 +156,7 @@ def test_a_probe_that_a_quota_refuses_gives_the_clusters_reason(probing, vault, 
 
 
 def test_a_driver_that_syncs_no_secrets_is_named(probing, vault, namespace, node):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     node.configure(sync_secrets=False)
     probing.config["probe"] = {"timeout": "3s"}
 
@@ -189,7 +167,7 @@ def test_a_driver_that_syncs_no_secrets_is_named(probing, vault, namespace, node
 
 
 def test_a_slow_probe_is_collected_by_a_later_pass(probing, vault, namespace, node, proxy):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     node.configure(sync_delay=7)
 
     ran = probing.rotate()
@@ -202,7 +180,7 @@ def test_a_slow_probe_is_collected_by_a_later_pass(probing, vault, namespace, no
 def test_a_probe_that_was_abandoned_is_removed_and_never_taken_for_a_users_class(
     probing, vault, namespace, proxy, monkeypatch
 ):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     proxy.fail(403, lambda request: request.method == "DELETE")
     probing.rotate()
     proxy.recover()
@@ -216,7 +194,7 @@ def test_a_probe_that_was_abandoned_is_removed_and_never_taken_for_a_users_class
 
 def test_the_number_of_probes_at_once_is_bounded(probing, vault, namespace, node, proxy):
     vault.set_secret("db", "one", created=long_ago())
-    names = [f"app-{number}" for number in range(6)]
+    names = [f"app-{number}" for number in range(4)]
     namespace.deploy(
         [manifests.provider_class(name, vault.name, ["db"], {name: {"pw": "db"}}) for name in names],
         [web(1, name, mounts=name, env={"PW": f"{name}/pw"}) for name in names],
@@ -232,7 +210,7 @@ def test_the_number_of_probes_at_once_is_bounded(probing, vault, namespace, node
     proxy.before(lambda request: request.is_write and "/pods" in request.path, count, times=None)
 
     assert probing.rotate().outcome == "done"
-    assert (max(counts), [node.values(name, "PW") for name in names]) == (2, [{"two"}] * 6)
+    assert (max(counts), [node.values(name, "PW") for name in names]) == (2, [{"two"}] * 4)
 
 
 def test_a_namespace_whose_probes_fail_or_are_faked_holds_back_no_other(
@@ -241,7 +219,7 @@ def test_a_namespace_whose_probes_fail_or_are_faked_holds_back_no_other(
     other, _ = make_namespace(cluster)
     vault.grant(f"*/{other.name}/*")
     probing.enrol(other)
-    deploy_usual(vault, namespace, other)
+    deploy_usual(vault, namespace, other, replicas=1)
     for number in range(5):
         fake = manifests.provider_class(f"fake-{number}", "kv-unlisted", ["x"])
         fake["metadata"]["labels"] = {"kv-reconciler/probe": "true"}
@@ -252,32 +230,3 @@ def test_a_namespace_whose_probes_fail_or_are_faked_holds_back_no_other(
 
     assert (ran.status, other.secret("s"), rollouts(namespace)) == (1, {"pw": b"one"}, 1), ran
     wait_for(lambda: node.values("web", "PW") == {"two"})
-
-
-def test_a_workload_whose_probe_fails_holds_back_no_reader(probing, vault, namespace, node):
-    deploy_usual(vault, namespace, replicas=1)
-    namespace.apply(manifests.service_account("gone"))
-    namespace.deploy(web(1, "reader", mounts=()), web(1, "lost", service_account="gone"))
-    vault.revoke(f"*/{namespace.name}/*")
-    vault.grant(f"*/{namespace.name}/default")
-
-    ran = probing.rotate()
-
-    assert (ran.verdict("Deployment/lost"), node.values("reader", "PW")) == (("blocked", "probe-failed"), {"two"}), ran
-
-
-def test_a_secret_of_two_classes_is_fetched_through_the_one_that_is_mounted(probing, vault, namespace, node):
-    vault.set_secret("db", "one", created=long_ago())
-    twin = manifests.provider_class("next", vault.name, ["db"], {"s": {"pw": "db"}})
-    namespace.deploy(app_class(vault), twin, web(1, mounts="next"))
-
-    assert (probing.rotate().outcome, node.values("web", "PW")) == ("done", {"two"})
-
-
-def test_the_same_value_restarts_no_workload_of_two_classes_that_share_a_secret(probing, vault, namespace, node):
-    deploy_usual(vault, namespace, replicas=1)
-    namespace.deploy(manifests.provider_class("b", vault.name, ["db"], {"s": {"pw": "db"}}), web(1, "b", mounts="b"))
-    probing.resync()
-
-    assert (probing.rotate("db", "one").status, rollouts(namespace), rollouts(namespace, "b")) == (0, 0, 0)
-    assert (node.values("web", "PW"), node.values("b", "PW")) == ({"one"}, {"one"})

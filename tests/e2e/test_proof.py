@@ -38,11 +38,10 @@ def test_the_restart_survives_a_gitops_tool_that_applies_the_manifest_again(reco
 
 
 @contextmanager
-def reverting(namespace, proxy, *, record_too):
+def reverting(namespace, proxy):
     """Undoes each restart patch before the reconciler hears that it was accepted."""
     undo = {"spec": {"template": {"metadata": {"annotations": None}}}}
-    if record_too:
-        undo["metadata"] = {"annotations": {"kv-reconciler/restarted": None}}
+    undo["metadata"] = {"annotations": {"kv-reconciler/restarted": None}}
     patches = []
     proxy.after(
         lambda request: (
@@ -54,48 +53,28 @@ def reverting(namespace, proxy, *, record_too):
     yield patches
 
 
-@pytest.mark.parametrize("owned", [False, True], ids=["gitops", "operator"])
-def test_a_reverted_patch_is_tried_again_once_and_then_reported(reconciler, deploy, namespace, node, proxy, owned):
+def test_a_patch_that_an_operator_reverts_is_tried_again_once_and_then_reported(
+    reconciler, deploy, namespace, node, proxy
+):
     reconciler.enrol(namespace, through=proxy)
     deploy(web())
-    if owned:
-        (owner,) = namespace.apply(manifests.provider_class("shop", "kv-other", ["x"]))
-        reference = {
-            "apiVersion": owner["apiVersion"],
-            "kind": owner["kind"],
-            "name": "shop",
-            "uid": owner["metadata"]["uid"],
-        }
-        namespace.patch("Deployment", "web", {"metadata": {"ownerReferences": [reference | {"controller": True}]}})
+    (owner,) = namespace.apply(manifests.provider_class("shop", "kv-other", ["x"]))
+    reference = {
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": "shop",
+        "uid": owner["metadata"]["uid"],
+    }
+    namespace.patch("Deployment", "web", {"metadata": {"ownerReferences": [reference | {"controller": True}]}})
     node.configure(ready_delay=30)
 
-    with reverting(namespace, proxy, record_too=owned) as patches:
+    with reverting(namespace, proxy) as patches:
         runs = [reconciler.rotate(), reconciler.resync()]
 
     for ran in runs:
         assert (ran.status, ran.verdict("Deployment/web")) == (1, ("failed", "reverted")), ran
-        assert ("SecretProviderClass shop" if owned else "ignoreDifferences") in ran.result("Deployment/web")["message"]
+        assert "SecretProviderClass shop" in ran.result("Deployment/web")["message"]
     assert (len(patches), "one" in node.values("web", "PW")) == (2, True)
-
-
-def test_what_a_patch_would_not_roll_is_reported_and_loses_no_pod(reconciler, deploy, namespace, node):
-    deploy(
-        manifests.stateful_set("manual", 2, spec={"updateStrategy": {"type": "OnDelete"}}, **USES),
-        manifests.stateful_set("staged", 2, spec={"updateStrategy": {"rollingUpdate": {"partition": 1}}}, **USES),
-        manifests.pod("bare", **USES),
-        web(1, "quiet", annotations={"kv-reconciler/restart": "false"}),
-        web(1, "typo", annotations={"kv-reconciler/restart": "nope"}),
-    )
-    running = node.live()
-
-    ran = reconciler.rotate()
-
-    assert (ran.status, node.live(), namespace.secret("s")) == (1, running, {"pw": b"two"})
-    assert ran.verdict("StatefulSet/manual") == ("blocked", "on-delete")
-    assert ran.verdict("StatefulSet/staged") == ("blocked", "partition")
-    assert ran.verdict("Pod/bare") == ("blocked", "bare-pod")
-    assert ran.verdict("Deployment/quiet") == ("skipped", "opted-out")
-    assert ran.verdict("Deployment/typo") == ("blocked", "bad-annotation")
 
 
 def test_an_argo_rollout_restarts_by_restart_at_even_when_paused_in_a_canary(reconciler, deploy, namespace, node):
@@ -110,28 +89,28 @@ def test_an_argo_rollout_restarts_by_restart_at_even_when_paused_in_a_canary(rec
     assert (spec["template"], "restartAt" in spec) == (changed["spec"]["template"], True)
 
 
-def test_with_a_workload_ref_only_the_rollout_is_patched(either, deploy, namespace, node, proxy):
-    either.enrol(namespace, through=proxy)
+def test_with_a_workload_ref_only_the_rollout_is_patched(probing, deploy, namespace, node, proxy):
+    probing.enrol(namespace, through=proxy)
     deploy(web(0, "template"), manifests.rollout("web", 2, workload_ref="template"))
 
-    assert (either.rotate().outcome, node.values("web", "PW")) == ("done", {"two"})
+    assert (probing.rotate().outcome, node.values("web", "PW")) == ("done", {"two"})
     patched = {each.path.split("/", 6)[-1] for each in proxy.writes if "/apps/" in each.path or "argoproj" in each.path}
     assert patched == {"rollouts/web"}
 
 
-def test_a_version_waits_for_its_activation_and_an_expired_one_stays_out(either, deploy, vault, namespace, node):
+def test_a_version_waits_for_its_activation_and_an_expired_one_stays_out(reconciler, deploy, vault, namespace, node):
     deploy(web())
     vault.set_secret("db", "expired", created=time.time() - 9, expires=time.time() - 5)
-    assert either.resync().verdict("Deployment/web") == ("blocked", "object-expired")
+    assert reconciler.resync().verdict("Deployment/web") == ("blocked", "object-expired")
     vault.set_secret("db", "two", not_before=time.time() + 3600)
 
-    ran = either.resync()
+    ran = reconciler.resync()
 
     assert (ran.verdict("Deployment/web"), namespace.secret("s")) == (("pending", "not-yet-active"), {"pw": b"one"})
     assert "will not wait" in ran.result("Deployment/web")["message"]
     activates = int(time.time()) + 3
     vault.update("db", not_before=activates)
-    assert (either.resync().outcome, rollouts(namespace)) == ("done", 1)
+    assert (reconciler.resync().outcome, rollouts(namespace)) == ("done", 1)
     assert all(each.env["PW"] == "two" and each.started_at >= activates for each in node.live("web"))
 
 

@@ -51,21 +51,22 @@ def test_a_plain_restart_keeps_the_old_value_and_the_event_brings_the_new(reconc
     assert (ran.status, node.values("web", "PW")) == (0, {"two"}), ran
 
 
-@pytest.mark.parametrize("rotated_before", [False, True])
-def test_relabelling_or_rewriting_the_same_bytes_restarts_nothing(either, vault, namespace, node, rotated_before):
+def test_relabelling_or_rewriting_the_same_bytes_restarts_nothing(either, vault, namespace, node):
     deploy_usual(vault, namespace)
-    assert (either.rotate() if rotated_before else either.resync()).status == 0
-    starts, before = len(node.starts("web")), namespace.get("Secret", "s")
 
-    namespace.kubectl("label", "secret", "s", "team=payments")
-    rewritten = namespace.get("Secret", "s")
-    rewritten["metadata"]["annotations"] = {"touched": "yes"}
-    namespace.replace(rewritten)
-    assert namespace.get("Secret", "s")["metadata"]["resourceVersion"] != before["metadata"]["resourceVersion"]
+    for rotations, run in enumerate((either.resync, either.rotate)):
+        assert run().status == 0
+        starts, before = len(node.starts("web")), namespace.get("Secret", "s")
 
-    assert [either.resync().outcome, either.event(vault.event("db")).outcome] == ["current", "current"]
-    assert (len(node.starts("web")), rollouts(namespace)) == (starts, int(rotated_before))
-    assert namespace.get("Secret", "s")["metadata"]["labels"]["team"] == "payments"
+        namespace.kubectl("label", "secret", "s", "--overwrite", f"team=team-{rotations}")
+        rewritten = namespace.get("Secret", "s")
+        rewritten["metadata"]["annotations"] = {"touched": str(rotations)}
+        namespace.replace(rewritten)
+        assert namespace.get("Secret", "s")["metadata"]["resourceVersion"] != before["metadata"]["resourceVersion"]
+
+        assert [either.resync().outcome, either.event(vault.event("db")).outcome] == ["current", "current"]
+        assert (len(node.starts("web")), rollouts(namespace)) == (starts, rotations)
+        assert namespace.get("Secret", "s")["metadata"]["labels"]["team"] == f"team-{rotations}"
 
 
 def test_pods_stuck_on_a_vanished_secret_start_after_a_resync(either, vault, namespace, node):

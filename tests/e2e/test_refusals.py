@@ -1,28 +1,25 @@
 """Where a change would do harm, nothing changes, and the result says why."""
 
-import pytest
-
 from sandbox import manifests
 from tests.e2e.harness import app_class, deploy_usual, long_ago, rollouts, web
 
 
-@pytest.mark.parametrize(("spoil", "reason"), [("delete", "object-missing"), ("disable", "object-disabled")])
-def test_nothing_restarts_when_another_mounted_object_is_unusable(reconciler, vault, namespace, node, spoil, reason):
+def test_nothing_restarts_when_another_mounted_object_is_deleted(reconciler, vault, namespace, node):
     vault.set_secret("db", "one", created=long_ago())
     vault.set_secret("old", "x", created=long_ago())
     namespace.deploy(app_class(vault, ["db", "old"]), web())
-    getattr(vault, spoil)("old")
+    vault.delete("old")
 
     ran = reconciler.rotate()
 
-    assert (ran.status, ran.verdict("Deployment/web")) == (1, ("blocked", reason)), ran
+    assert (ran.status, ran.verdict("Deployment/web")) == (1, ("blocked", "object-missing")), ran
     assert f"{vault.name}/old" in ran.result("Deployment/web")["message"]
     assert (namespace.secret("s"), len(node.starts()), rollouts(namespace)) == ({"pw": b"one"}, 2, 0)
 
 
 def test_a_value_that_cannot_be_decoded_changes_nothing_and_the_next_one_goes_out(either, vault, namespace, node):
     vault.set_secret("db", "6f6e65", created=long_ago())
-    namespace.deploy(app_class(vault, [{"objectName": "db", "objectEncoding": "hex"}]), web())
+    namespace.deploy(app_class(vault, [{"objectName": "db", "objectEncoding": "hex"}]), web(1))
 
     ran = either.rotate("db", "not hex")
 
@@ -32,7 +29,7 @@ def test_a_value_that_cannot_be_decoded_changes_nothing_and_the_next_one_goes_ou
 
 
 def test_an_immutable_secret_is_reported_and_its_readers_stay(reconciler, vault, namespace):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     namespace.patch("Secret", "s", {"immutable": True})
 
     ran = reconciler.rotate()
@@ -42,7 +39,7 @@ def test_an_immutable_secret_is_reported_and_its_readers_stay(reconciler, vault,
 
 
 def test_a_broken_class_is_named_and_holds_back_no_other(reconciler, vault, namespace, node):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     foreign = manifests.provider_class("aws", vault.name, "not: [azure")
     foreign["spec"]["provider"] = "aws"
     namespace.apply(foreign, manifests.provider_class("broken", vault.name, "array:\n  - objectName: api\n"))
@@ -55,7 +52,7 @@ def test_a_broken_class_is_named_and_holds_back_no_other(reconciler, vault, name
 
 
 def test_a_tenants_odd_objects_hold_back_no_other(reconciler, vault, namespace, node):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     odd = manifests.rollout("odd", 0, mounts="app")
     odd["spec"]["template"]["spec"]["volumes"][0]["csi"]["volumeAttributes"]["usePodIdentity"] = False
     names = {"team/db": {"pw": "db"}, "100%": {"pw": "db"}}

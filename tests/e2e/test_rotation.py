@@ -12,42 +12,42 @@ from tests.e2e.harness import app_class, deploy_usual, long_ago, rollouts, wait_
 BOTH = {"s": {"pw": "db", "api": "api"}}
 
 
-def test_a_cron_jobs_next_run_reads_the_new_value(either, vault, namespace, node):
+def test_a_cron_jobs_next_run_reads_the_new_value(reconciler, vault, namespace, node):
     vault.set_secret("db", "one", created=long_ago())
     namespace.apply(app_class(vault), manifests.cron_job("report", mounts="app", env={"PW": "s/pw"}, run_seconds=0.5))
     namespace.kubectl("create", "job", "first", "--from=cronjob/report")
     wait_for(lambda: namespace.get("Job", "first")["status"].get("succeeded"))
 
-    ran = either.rotate()
+    ran = reconciler.rotate()
 
     assert (ran.status, len(namespace.list("Job"))) == (0, 1), ran
     namespace.kubectl("create", "job", "second", "--from=cronjob/report")
     assert wait_for(lambda: node.starts("second"))[0].env["PW"] == "two"
 
 
-def test_a_first_install_and_replayed_events_change_nothing(either, vault, namespace, node, proxy):
-    either.enrol(namespace, through=proxy)
+def test_a_first_install_and_replayed_events_change_nothing(probing, vault, namespace, node, proxy):
+    probing.enrol(namespace, through=proxy)
     vault.set_secret("db", "zero", created=long_ago() - 60)
     deploy_usual(vault, namespace)
 
-    assert either.resync().outcome == "current"
+    assert probing.resync().outcome == "current"
     assert [each.path.rpartition("/")[2] for each in proxy.writes] == ["app", "s"], "the ledger, and our claim"
-    assert [either.event(vault.event("db")).outcome for _ in range(3)] == ["current"] * 3
+    assert [probing.event(vault.event("db")).outcome for _ in range(3)] == ["current"] * 3
     assert (len(node.starts("web")), rollouts(namespace)) == (2, 0)
 
 
-def test_of_versions_from_one_second_the_last_wins(either, vault, namespace, node):
-    deploy_usual(vault, namespace)
+def test_of_versions_from_one_second_the_last_wins(reconciler, vault, namespace, node):
+    deploy_usual(vault, namespace, replicas=1)
     moment = time.time()
     for value in ("two", "three", "four", "five"):
         vault.set_secret("db", value, created=moment)
 
-    assert either.resync().outcome == "done"
-    assert (node.values("web", "PW"), either.resync().outcome, rollouts(namespace)) == ({"five"}, "current", 1)
+    assert reconciler.resync().outcome == "done"
+    assert (node.values("web", "PW"), reconciler.resync().outcome, rollouts(namespace)) == ({"five"}, "current", 1)
 
 
 def test_no_value_or_digest_of_one_is_left_anywhere(either, vault, namespace):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     marker = b"marker-7f3a91c2"
     version = vault.set_secret("db", marker.decode())
 
@@ -62,7 +62,7 @@ def test_no_value_or_digest_of_one_is_left_anywhere(either, vault, namespace):
 
 
 def test_a_version_that_the_vault_does_not_show_yet_is_looked_for_again(reconciler, vault, namespace, node, identity):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     vault.set_secret("db", "two", hidden_for=3600)
     vault.after(lambda request: request.user == identity.object_id, lambda _: vault.reveal("db"), skip=2)
 
@@ -73,7 +73,7 @@ def test_a_version_that_the_vault_does_not_show_yet_is_looked_for_again(reconcil
 
 
 def test_an_update_keeps_the_secrets_owners_labels_and_other_fields(reconciler, vault, namespace):
-    deploy_usual(vault, namespace)
+    deploy_usual(vault, namespace, replicas=1)
     namespace.patch("Secret", "s", {"metadata": {"labels": {"team": "a"}, "annotations": {"note": "b"}}})
     owner = wait_for_owners(namespace)[0]
 

@@ -137,16 +137,6 @@ def test_what_may_not_be_read_is_unknown_and_never_current(reconciler, vault, na
     assert (ran.status, ran.verdict("Cluster/alpha")) == (1, ("unknown", "cluster-unreachable")), ran
 
 
-def test_a_failed_probe_is_given_as_why_a_workload_has_not_moved(probing, vault, namespace):
-    deploy_usual(vault, namespace, replicas=1)
-    vault.revoke(f"*/{namespace.name}/*")
-    assert probing.rotate().status == 1
-
-    ran = status(probing)
-
-    assert (ran.status, ran.verdict("Deployment/web")) == (1, ("blocked", "probe-failed")), ran
-
-
 def test_filters_narrow_it_and_a_wrong_one_is_refused(reconciler, vault, namespace):
     deploy_usual(vault, namespace, replicas=1)
     vault.set_secret("api", "one", created=long_ago())

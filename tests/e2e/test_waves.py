@@ -1,29 +1,26 @@
-"""A later wave is untouched until the earlier ones are verified."""
+"""A later wave is untouched until the earlier ones are verified. tests/simulator/test_gates.py has the decisions."""
 
 import time
 
 import pytest
 
 from sandbox.waiting import wait_for
-from tests.e2e.harness import (
-    deploy_usual,
-    find,
-    next_second,
-    outlast_the_clock_margin,
-    rollouts,
-)
-
-RECREATE = {"spec": {"strategy": {"type": "Recreate", "rollingUpdate": None}}}
+from tests.e2e.harness import deploy_usual, find, rollouts
 
 
 @pytest.fixture
-def staging(namespaces):
-    return namespaces[0]
+def staging(two_sites):
+    return two_sites[0][0]
 
 
 @pytest.fixture
-def prod(namespaces):
-    return namespaces[1]
+def prod(two_sites):
+    return two_sites[1][0]
+
+
+@pytest.fixture
+def nodes(two_sites):
+    return [node for _, node in two_sites]
 
 
 @pytest.fixture(autouse=True)
@@ -37,32 +34,10 @@ def untouched(prod):
     return (prod.secret("s"), rollouts(prod)) == ({"pw": b"one"}, 0)
 
 
-def undo_and_crash_again(staging, node):
-    """The pods that come back read the Secret as it is now."""
-    ours = set(node.pods("web"))
-    # A pod that starts within the clock margin of the write counts as stale, and is simply restarted again.
-    outlast_the_clock_margin()
-    staging.kubectl("rollout", "undo", "deployment/web")
-    wait_for(lambda: ours.isdisjoint(each["metadata"]["name"] for each in staging.list("Pod")))
-    wait_for(lambda: "CrashLoopBackOff" in staging.waiting_reasons("web"))
-
-
-def test_a_failed_rollout_halts_the_version_whatever_the_scope_and_a_new_one_lifts_it(either, prod, nodes):
-    nodes[0].crash_on("bad")
-
-    for ran in (either.rotate("db", "bad"), either.resync("--cluster", "beta", "--force", "--now")):
-        assert (ran.status, ran.outcome) == (1, "halted"), ran
-        assert ran.verdict("Deployment/web", "beta") == ran.verdict("Secret/s", "beta") == ("blocked", "halted")
-        assert untouched(prod)
-
-    assert either.rotate("db", "good").outcome == "done"
-    assert (nodes[1].values("web", "PW"), rollouts(prod)) == ({"good"}, 1)
-    assert not any(each.holds("bad") for each in nodes[1].starts("web"))
-
-
 def test_an_override_lets_only_the_version_that_it_names_through(reconciler, vault, prod, nodes):
     nodes[0].crash_on("bad")
-    reconciler.rotate("db", "bad")
+    for ran in (reconciler.rotate("db", "bad"), reconciler.resync("--cluster", "beta", "--force", "--now")):
+        assert (ran.status, ran.outcome, untouched(prod)) == (1, "halted", True), ran
 
     def override(version):
         return reconciler.run(
@@ -116,18 +91,3 @@ def test_through_the_function_no_timer_or_wiped_table_slips_a_halted_version_thr
     assert host.request("POST", "/api/override", key=host.master_key, json=body).status_code == 202
     wait_for(lambda: nodes[1].values("web", "PW") == {"bad"}, 90)
     assert "halt.overridden" in host.logs()
-
-
-def test_an_undo_before_we_saw_the_failure_halts_too(reconciler, staging, prod, nodes):
-    assert reconciler.rotate("db", "good").outcome == "done"
-    next_second()
-    before = prod.secret("s"), rollouts(prod)
-    staging.patch("Deployment", "web", RECREATE)
-    nodes[0].crash_on("bad")
-    reconciler.rotate("db", "bad", "--no-wait")
-    wait_for(lambda: "CrashLoopBackOff" in staging.waiting_reasons("web"))
-    undo_and_crash_again(staging, nodes[0])
-
-    ran = reconciler.resync("--cluster", "beta", "--no-wait")
-    assert (ran.outcome, (prod.secret("s"), rollouts(prod))) == ("halted", before), ran
-    assert nodes[1].values("web", "PW") == {"good"}
