@@ -6,9 +6,10 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/python -m demo
 
+# More workers than cores, because most end-to-end tests spend their time waiting.
 test: .venv/installed
 	$(BIN)/python -m sandbox install
-	$(BIN)/python -m pytest -n 4 --dist worksteal
+	$(BIN)/python -m pytest -n 8 --dist loadgroup
 
 test-node: .venv/installed
 	$(BIN)/python -m sandbox.real $(BIN)/python -m pytest tests/node -n 6 --dist load --maxschedchunk 1

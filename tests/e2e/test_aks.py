@@ -45,6 +45,7 @@ def on_aks(reconciler, arm, namespace):
     return reconciler
 
 
+@pytest.mark.long
 def test_a_fleet_stays_current_through_stops_moves_and_expired_tokens(
     on_aks, arm, identity, vault, namespaces, nodes, proxies, make_proxy, driverless_cluster, make_host, storage
 ):
@@ -93,6 +94,7 @@ def test_a_fleet_stays_current_through_stops_moves_and_expired_tokens(
     assert untagged.endpoint.requests == []
 
 
+@pytest.mark.long
 def test_an_event_waits_for_a_group_that_cannot_be_searched(
     on_aks, arm, identity, vault, namespace, node, proxy, make_host, storage
 ):

@@ -47,6 +47,7 @@ def leftovers(pids, directory):
     return [pid for pid in pids if Path(f"/proc/{pid}").exists()] + list(directory.glob("kv-demo-*"))
 
 
+@pytest.mark.long
 def test_the_demo_tells_its_story_and_stops_what_it_started(demo, tmp_path):
     pids = children(demo, PROGRAMS)
     output, errors = demo.communicate(timeout=600)

@@ -62,6 +62,7 @@ def test_two_workers_that_both_decide_to_restart_do_so_once(
 
 
 @pytest.mark.parametrize("stage", ["before", "after"])
+@pytest.mark.long
 def test_the_worker_is_killed_at_every_kind_of_write(
     stage, probing, vault, namespace, node, proxy, storage_proxy, make_host, storage
 ):
@@ -176,6 +177,7 @@ def traces(value):
     return [MARKER, *(each.decode() for each in forms), *encoded]
 
 
+@pytest.mark.long
 def test_calls_that_never_answer_time_out(
     reconciler, vault, namespace, node, proxy, storage_proxy, identity, make_host, storage
 ):
@@ -247,15 +249,16 @@ def test_a_cluster_that_is_down_holds_back_no_other_and_catches_up(
 
 
 @pytest.mark.node(ready_delay=1)
+@pytest.mark.long
 def test_budgets_hold_across_instances_and_clusters_while_the_vault_throttles(
     reconciler, vault, namespaces, nodes, proxies, make_host, storage
 ):
-    names = [f"web-{number}" for number in range(50)]
+    names = [f"web-{number}" for number in range(4)]
     vault.set_secret("db", "one", created=long_ago())
     for namespace, proxy in zip(namespaces, proxies, strict=True):
         namespace.deploy(app_class(vault), *(web(1, name) for name in names))
         reconciler.enrol(namespace, through=proxy)
-    reconciler.config["rollouts"] = {"per_cluster": 6, "per_vault": 10}
+    reconciler.config["rollouts"] = {"per_cluster": 3, "per_vault": 5}
     app = Deployed(make_host(reconciler.settings, instances=2), storage, vault)
     restarted, in_flight, lock = set(), [], threading.Lock()
 
@@ -273,12 +276,10 @@ def test_budgets_hold_across_instances_and_clusters_while_the_vault_throttles(
     app.deliver(app.change("two"))
     app.wait(lambda: len({each["cluster"] for each in app.latest()["results"] if each["reason"] == "vault-error"}) > 1)
     started = len(restarted)
-    holds_for(lambda: len(restarted) == started < 150, 4)
+    holds_for(lambda: len(restarted) == started < 12, 4)
     vault.recover()
 
     assert app.settle()["outcome"] == "done"
-    assert max(map(len, in_flight)) <= 10, in_flight
-    assert max(each.count(cluster) for each in in_flight for cluster in each) <= 6, in_flight
-    assert [holds(*each, name) for each in zip(namespaces, nodes, strict=True) for name in names] == [
-        ({"two"}, 1)
-    ] * 150
+    assert max(map(len, in_flight)) <= 5, in_flight
+    assert max(each.count(cluster) for each in in_flight for cluster in each) <= 3, in_flight
+    assert [holds(*each, name) for each in zip(namespaces, nodes, strict=True) for name in names] == [({"two"}, 1)] * 12

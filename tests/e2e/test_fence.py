@@ -20,6 +20,9 @@ from sandbox.waiting import wait_for
 from tests.e2e.fencing import SUBJECT, client_for, let_in, let_in_once, printed, refusal, wait_until_fenced
 from tests.e2e.harness import deploy_usual
 
+# On one worker, so that the module's fixtures are made once.
+pytestmark = pytest.mark.xdist_group("fence")
+
 PROBE, RUNNING, LOOKALIKE = (names.PROBE_PREFIX + each for each in ("new", "running", "lookalike"))
 MARK, MANAGED = {names.PROBE_LABEL: "true"}, {names.MANAGED_LABEL: "true"}
 OWNER = {"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "0000"}

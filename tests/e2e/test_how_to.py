@@ -35,7 +35,8 @@ SHOP = ["db-password"], {"s": {"pw": "db-password"}}
 class Installation:
     """The reader's clone and shell, and the app that they deploy. `sites` has a namespace for each cluster's name."""
 
-    def __init__(self, tenant, vault, storage, cleanup):
+    def __init__(self, tenant, vault, storage, forks, cleanup):
+        self.options = {"lease": 4, "forks": forks}
         self.tenant, self.vault, self.storage, self.cleanup = tenant, vault, storage, cleanup
         self.sites, self.subject, self.host, self.member, self.deployments = {}, SUBJECT, None, None, 0
         self.file = Path("infra/reconciler.yaml")
@@ -90,9 +91,10 @@ class Installation:
             self.storage,
             {"KV_RECONCILER_CONFIG": yaml.safe_dump(config)},
         )
-        host = (
-            SignInHost(*arguments, self.tenant.identity, lease=4) if self.member else FunctionHost(*arguments, lease=4)
-        )
+        if self.member:
+            host = SignInHost(*arguments, self.tenant.identity, **self.options)
+        else:
+            host = FunctionHost(*arguments, **self.options)
         self.host = self.cleanup.enter_context(host)
         self.shell.env |= {
             "AZURE_RESOURCE_GROUP": "rg-kv-reconciler-main",
@@ -149,9 +151,9 @@ def vault(make_vault, identity):
 
 
 @pytest.fixture
-def fleet(tenant, vault, storage, cleanup, tmp_path, monkeypatch):
+def fleet(tenant, vault, storage, forks, cleanup, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    fleet = Installation(tenant, vault, storage, cleanup)
+    fleet = Installation(tenant, vault, storage, forks, cleanup)
     vault.after(call("PUT", "/secrets/"), lambda put: put.user and fleet.announce(put.path.split("/")[2]), times=None)
     return fleet
 
@@ -193,8 +195,9 @@ def test_first_deployment_then_upgrade_and_removal(fleet, vault, cluster, namesp
     assert page.unread == {"4. Remove Azure's side"}
 
 
-def test_a_bad_secret_a_freeze_and_a_leak(fleet, vault, namespaces, nodes):
-    (staging, prod, _), (staging_node, prod_node, _) = namespaces, nodes
+@pytest.mark.long
+def test_a_bad_secret_a_freeze_and_a_leak(fleet, vault, two_sites):
+    (staging, staging_node), (prod, prod_node) = two_sites
     for each in (staging, prod):
         each.deploy(app_class(vault, *SHOP), web(1))
     fleet.installed({"staging": staging, "prod": prod})

@@ -10,6 +10,9 @@ from sandbox.waiting import wait_for
 from tests.e2e.harness import deploy_usual, next_second, web
 from tests.e2e.sample_fleet import sample
 
+# On one worker, so that Firefox starts once.
+pytestmark = pytest.mark.xdist_group("browser")
+
 # The boxes that each line joins, found from where it starts and ends on the screen.
 LINES = """
 const origin = document.querySelector("svg").getBoundingClientRect();

@@ -5,6 +5,8 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pytest
+
 from sandbox import manifests
 from tests.e2e.deployed import Deployed, call, holds
 from tests.e2e.harness import deploy_usual, long_ago, next_second, rollouts, verdict, wait_for_owners, web
@@ -107,6 +109,7 @@ def test_sweep_removes_old_runs_and_adopts_abandoned_ones(reconciler, vault, nam
     assert holds(namespace, node) == ({"two"}, 1)
 
 
+@pytest.mark.long
 def test_deferred_work_survives_a_restart_and_needs_no_second_event(
     reconciler, vault, namespace, node, make_host, storage
 ):

@@ -30,6 +30,9 @@ from tests.infra import azd
 from tests.infra.compiler import INFRA, ROOT, Json
 from tests.infra.installing import install, outside_environment
 
+# On one worker, so that the package is installed once.
+pytestmark = pytest.mark.xdist_group("package")
+
 RUNTIME = "azure-functions-runtime==1.3.0"
 TIMER = {"json": json.dumps({"IsPastDue": False})}
 

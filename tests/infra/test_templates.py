@@ -25,6 +25,9 @@ from tests.infra.compiler import (
     templates,
 )
 
+# On one worker, so that the templates are compiled once.
+pytestmark = pytest.mark.xdist_group("templates")
+
 ENVIRONMENT = {"AZURE_ENV_NAME": "test", "AZURE_LOCATION": "westeurope"}
 SUBSCRIPTION = "Microsoft.EventGrid/systemTopics/eventSubscriptions"
 ROLES = {

@@ -7,6 +7,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from reconciler.adapters.files import load_config
 from reconciler.model import names
 from sandbox.tools import tool
@@ -26,7 +28,8 @@ APP = "azurerm_function_app_flex_consumption"
 
 
 def tofu(directory: Path, *arguments: str) -> str:
-    environment = os.environ | {"TF_CLI_CONFIG_FILE": os.devnull}
+    # A lazier collector trades memory for CPU.
+    environment = os.environ | {"TF_CLI_CONFIG_FILE": os.devnull, "GOGC": "400"}
     result = subprocess.run(
         [tool("tofu"), *arguments], cwd=directory, env=environment, capture_output=True, text=True, check=False
     )
@@ -38,6 +41,7 @@ def planned(plan: Json, kind: str) -> list[Json]:
     return [each["change"]["after"] for each in plan["resource_changes"] if each["type"] == kind]
 
 
+@pytest.mark.long
 def test_the_module_is_valid_equals_the_bicep_and_changes_only_what_was_changed(tmp_path):
     """One test, because OpenTofu is slow to start and every part reads the same plans."""
     shutil.copytree(INFRA, tmp_path / "infra", ignore=shutil.ignore_patterns(".terraform*"))
