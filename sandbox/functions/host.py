@@ -15,11 +15,11 @@ from typing import Any
 
 import requests
 import urllib3
-from azure.core.exceptions import ResourceExistsError
 
 from sandbox.azure.storage import StorageAccount
+from sandbox.forks import ForkServer
 from sandbox.functions.worker import KEYS_VARIABLE, SKEW_VARIABLE
-from sandbox.processes import Process, free_port, is_listening
+from sandbox.processes import Child, Process, free_port, is_listening
 from sandbox.service import Service
 from sandbox.waiting import wait_for
 from sandbox.wire import Json, Request, Response
@@ -33,6 +33,7 @@ class FunctionHost(Service):
 
     Timers fire only when asked. `lease` is how long a dead instance's message stays hidden (600 s in Azure).
     `queues` overrides host.json's `extensions.queues`. `clock_skews` puts each instance's clock so many seconds ahead.
+    With `forks`, instances start from that server, and `python` has no effect.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class FunctionHost(Service):
         lease: int = 600,
         queues: Mapping[str, object] | None = None,
         clock_skews: Sequence[float] = (),
+        forks: ForkServer | None = None,
     ) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         # Of this checkout the app sees only the host's own code, so that a file missing from `root` is noticed.
@@ -67,10 +69,10 @@ class FunctionHost(Service):
         if "IDENTITY_ENDPOINT" not in self.env:
             raise ValueError("Set IDENTITY_ENDPOINT, or the app's credential would call the cloud metadata address.")
         self._directory, self._storage, self._root, self._lease = directory, storage, root, lease
-        self._python = python
+        self._python, self._forks = python, forks
         self._skews = {number: {SKEW_VARIABLE: str(each)} for number, each in enumerate(clock_skews)}
         self._ports = [free_port() for _ in range(instances)]
-        self._workers: dict[int, Process] = {}
+        self._workers: dict[int, Child] = {}
         self._turns = itertools.count()
         self._lifecycle = threading.RLock()
         super().__init__()
@@ -96,9 +98,12 @@ class FunctionHost(Service):
             for number, port in enumerate(self._ports):
                 self._workers[number].wait_until(partial(is_listening, port))
 
-    def _launch(self, name: str, port: int, env: Mapping[str, str] | None = None) -> Process:
-        command = [self._python, "-m", "sandbox.functions.worker", str(self._root), str(port), str(self._lease)]
-        return Process(command, self._directory / f"instance-{name}.log", {**self.env, **(env or {})}, self._root)
+    def _launch(self, name: str, port: int, env: Mapping[str, str] | None = None) -> Child:
+        module, arguments = "sandbox.functions.worker", [str(self._root), str(port), str(self._lease)]
+        log, env = self._directory / f"instance-{name}.log", {**self.env, **(env or {})}
+        if self._forks:
+            return self._forks.run(module, arguments, log, env, self._root)
+        return Process([self._python, "-m", module, *arguments], log, env, self._root)
 
     def kill(self, instance: int | None = None) -> None:
         """Kills one instance, or all, with no chance to clean up."""
@@ -142,10 +147,8 @@ class FunctionHost(Service):
     def enqueue(self, queue: str, message: Json | list[Json] | str, *, encode: bool = True) -> None:
         """Puts a message on a queue, in base64 or plain, as Event Grid's queue delivery would."""
         text = message if isinstance(message, str) else json.dumps(message)
-        with self._storage.queues() as service:
-            with suppress(ResourceExistsError):
-                service.create_queue(queue)
-            service.get_queue_client(queue).send_message(base64.b64encode(text.encode()).decode() if encode else text)
+        self._storage.queue_client.create(queue)
+        self._storage.queue_client.send(queue, base64.b64encode(text.encode()).decode() if encode else text)
 
     def fire(self, timer: str) -> bool:
         """Runs a timer function to its end on one instance, and returns whether it succeeded."""
@@ -168,9 +171,18 @@ class FunctionHost(Service):
         """Waits until no queue that triggers a function holds a message, delayed and leased ones included."""
         queues = {self.triggers[name]["queueName"].lower() for name in self.functions("queue")}
 
+        client = self._storage.queue_client
+        busy = ""
+
         def is_idle() -> bool:
+            nonlocal busy
+            if busy and client.count(busy):
+                return False
             # Twice, because a message can move to a queue that was already counted.
-            return not any(n for _ in range(2) for name, n in self._storage.message_counts().items() if name in queues)
+            busy = next(
+                (name for _ in range(2) for name in client.names() if name in queues and client.count(name)), ""
+            )
+            return not busy
 
         wait_for(is_idle, timeout, describe=lambda: f"{self._storage.message_counts()}\n{self.logs()[-4000:]}")
 
