@@ -1,3 +1,4 @@
+import importlib
 import time
 
 import pytest
@@ -82,3 +83,14 @@ def test_one_listing_shows_which_of_many_objects_have_changed(vault):
     found, calls = calls_of(vault, lambda: catalog.read(dict.fromkeys(refs, time.time())))
 
     assert (found[refs[7]].versions[0].id, calls) == (version, 3)
+
+
+@pytest.mark.parametrize(("kind", "package"), list(zip(ObjectKind, ["secrets", "keys", "certificates"], strict=True)))
+def test_the_sdks_models_are_set_up_before_threads_can_race_to_do_it(vault, kind, package):
+    config = Config(vaults=[{"name": vault.name, "url": vault.url}], clusters=[{"name": "one", "kubeconfig": "none"}])
+
+    Vaults(config, azure_credential(config), Clock()).history(ObjectRef(vault.name, kind, "absent"))
+
+    models = vars(importlib.import_module(f"azure.keyvault.{package}._generated.models")).values()
+    ready = ["_attr_to_rest_field" in vars(each) for each in models if hasattr(each, "_calculated")]
+    assert len(ready) > 10 and all(ready)

@@ -32,6 +32,27 @@ def test_a_container_behind_a_slow_pull_is_restarted_though_it_started_after_the
     assert [run.files_at_start for run in node.live("late")] == [{"/etc/s/pw": b"two"}]
 
 
+def test_a_container_behind_a_post_start_hook_is_restarted_though_it_started_after_the_write(
+    reconciler, vault, namespace, node
+):
+    deploy_usual(vault, namespace, replicas=1)
+    late = web(1, "late", mounts=(), env={}, secret_volumes="s", sub_path="pw")
+    containers = late["spec"]["template"]["spec"]["containers"]
+    hook = {"postStart": {"sleep": {"seconds": 8}}}
+    containers.insert(0, {"name": "hook", "image": containers[0]["image"], "lifecycle": hook})
+    next_second()
+    vault.set_secret("db", "two")
+    namespace.apply(late)
+    wait_for(lambda: node.live("late", container="hook"))
+
+    reconciler.event(vault.event("db"), "--no-wait")
+    first = wait_for(lambda: node.live("late", container="app"))[0]
+    ran = reconciler.event(vault.event("db"))
+
+    assert (first.files_at_start, ran.status, rollouts(namespace, "late")) == ({"/etc/s/pw": b"one"}, 0, 1), ran
+    assert [run.files_at_start for run in node.live("late", container="app")] == [{"/etc/s/pw": b"two"}]
+
+
 @pytest.mark.node(termination_delay=11)
 def test_a_value_that_crashes_the_program_after_it_was_ready_reaches_no_later_wave(
     reconciler, vault, namespace, node, shared, make_namespace

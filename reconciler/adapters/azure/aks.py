@@ -22,6 +22,7 @@ from reconciler.adapters.azure.aks_kubeconfig import read_access
 from reconciler.adapters.azure.allowance import Allowance
 from reconciler.adapters.azure.credential import ca_bundle, discard_token
 from reconciler.adapters.azure.errors import translated
+from reconciler.adapters.azure.models import prepare_models
 from reconciler.adapters.clock import Clock
 from reconciler.adapters.storage.table import Table
 from reconciler.config.schema import ClusterConfig, ClusterPolicy, Config, DiscoverConfig
@@ -82,6 +83,7 @@ class StoredEndpoint(Struct, frozen=True, kw_only=True):
 
 class Aks:
     def __init__(self, config: Config, credential: TokenCredential, table: Table, clock: Clock) -> None:
+        prepare_models("azure.mgmt.containerservice")
         self._url = config.azure.resource_manager
         self._credential, self._table, self._clock = credential, table, clock
         self._allowance = Allowance(table, clock)

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from reconciler.adapters.azure.credential import ca_bundle
 from reconciler.adapters.azure.errors import translated
+from reconciler.adapters.azure.models import prepare_models
 from reconciler.adapters.breaker import Breaker
 from reconciler.adapters.clock import Clock
 from reconciler.config.schema import Config
@@ -164,7 +165,9 @@ class Vaults:
                 if vault is None:
                     raise PermanentError(f"The vault {name} is not in the configuration.")
                 url = self._config.vault_url(vault)
-                self._clients[name, kind] = _client_class(kind)(
+                client = _client_class(kind)
+                prepare_models(f"azure.keyvault.{_PLURALS[kind]}")
+                self._clients[name, kind] = client(
                     url,
                     self._credential,
                     verify_challenge_resource=not is_loopback(url),

@@ -18,6 +18,7 @@ from azure.storage.queue import LinearRetry, QueueClient, QueueServiceClient
 
 from reconciler.adapters.azure.credential import ca_bundle
 from reconciler.adapters.azure.errors import translated
+from reconciler.adapters.azure.models import prepare_models
 from reconciler.adapters.clock import Clock, ServerClock
 from reconciler.adapters.storage.queue_note import QueueNote
 from reconciler.adapters.storage.table import FORMAT, Row
@@ -156,6 +157,7 @@ def _row(entity: Any) -> Row:
 
 class Queues:
     def __init__(self, credential: "TokenCredential", cloud: str = "public") -> None:
+        prepare_models("azure.storage.queue")
         # The SDK's own first retry comes after 15 seconds.
         options: dict[str, Any] = _transport() | {
             "retry_policy": LinearRetry(backoff=1, random_jitter_range=1, retry_total=2)
