@@ -9,7 +9,6 @@ import math
 from simulator import driver, specs
 from simulator.state import Cluster, Pod, World
 
-_START = 1
 _RETRY = 11
 _READY = 2
 _RESYNC = 90
@@ -42,9 +41,8 @@ def _sync(world: World, cluster: Cluster, pod: Pod) -> None:
     elif pod.volumes is None:
         mounted = [name in pod.mounts or driver.mount(world, cluster, pod, name) for name in template.mounts]
         pod.volumes, pod.filled_at = _read(cluster, template, "volume") if all(mounted) else None, now
-        pod.due = now + (
-            _RETRY if pod.volumes is None else _START + (0 if pod.waiting != "ContainerCreating" else template.pull)
-        )
+        pull = template.pull if pod.waiting == "ContainerCreating" else 0
+        pod.due = now + (_RETRY if pod.volumes is None else cluster.start_delay + pull)
     elif (environment := _read(cluster, template, "env")) is None:
         pod.waiting, pod.due = "CreateContainerConfigError", now + _RETRY
         pod.volumes = pod.volumes if pod.started else None
@@ -104,7 +102,7 @@ def _carry_on(world: World, cluster: Cluster, pod: Pod) -> None:
     if now >= ends:
         cluster.failed_on = sorted({*cluster.failed_on, *fatal})
         _set_ready(pod, False, now)
-        pod.running, pod.last_run = False, (started, now)
+        pod.running, pod.last_run, pod.crashed_with = False, (started, now), sorted(set(values))
         pod.due = now + (min(5 * 2**pod.restarts, 300) if pod.restarts else 1)
         return
     mute = [value for value in values if value.startswith("mute")] if template.checks_readiness else []

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,13 +24,15 @@ from reconciler.engine.fleet import Fleet
 from reconciler.engine.passes import Pass, run_pass
 from reconciler.model.content import WantedFile
 from reconciler.model.errors import PermanentError
+from reconciler.model.objects import ObjectKind
 from reconciler.model.requests import Options, Request, Scope, Trigger
-from reconciler.model.vault import History, ObjectRef, Version
+from reconciler.model.vault import History, Listing, ObjectRef, Version
 from simulator import api, clock
 from simulator.promises import Referee
 from simulator.state import NAMESPACE, VAULT, Cluster, World
 
 _WRITE_TAKES = 0.01
+_PAGE = 25
 
 
 class Crash(BaseException):
@@ -118,6 +121,17 @@ class _Vaults:
         ]
         versions.sort(key=lambda each: (-each.created, each.id))
         return History(ref, tuple(versions), self._instance.clock.now())
+
+    def latest(self, ref: ObjectRef) -> Version:
+        self._instance.referee.value_read()
+        return next(each for each in self.history(ref).versions if each.id == self._world.vault[ref.name][-1].id)
+
+    def listing(self, vault: str, kind: ObjectKind, most_pages: int | None = None) -> Listing:
+        names = sorted(self._world.vault)
+        listed, calls = names[: most_pages and most_pages * _PAGE], self._instance.vault_calls
+        latest = {name: self.history(ObjectRef(vault, kind, name)).versions[0] for name in listed}
+        self._instance.vault_calls = calls + math.ceil(len(listed) / _PAGE)
+        return Listing(latest=latest, complete=listed == names)
 
     def file(self, file: WantedFile, version: str | None) -> tuple[str, bytes]:
         self._instance.vault_calls += 1

@@ -221,7 +221,7 @@ class Referee:
         earlier += [cluster] if json.loads(self.world.config).get("rollouts", {}).get("canary") else []
         failed = {value for each in earlier for value in each.failed_on}
         # Pods that got two new values at once, or fail by themselves, have failed on all that they hold.
-        failed |= {value for each in earlier for pod in each.pods if pod.last_run for value in pod.received.values()}
+        failed |= {value for each in earlier for pod in each.pods for value in pod.crashed_with}
         failed |= set(self.world.halted)
         if not named & failed:
             raise BrokenPromise("Contained", f"{named} is halted though no pod failed on it")

@@ -96,6 +96,8 @@ class Pod(Record, kw_only=True):
     """Its node has stopped reporting, so only the node controller has marked it unready."""
     restarts: int = 0
     last_run: tuple[float, float] | None = None
+    crashed_with: list[str] = []
+    """For the referee: the values that the program had when it last ended."""
     received: dict[str, str] = {}
     """What the program read as it last started, by `env:SECRET/KEY`, `volume:SECRET/KEY` or `file:CLASS/FILE`."""
 
@@ -114,7 +116,9 @@ class Cluster(Record, kw_only=True):
     driver: str = "1.5"
     polling: bool = False
     sync_delay: float = 0.1
-    """From a mount to the driver's sync. Above one second, the container starts first."""
+    """From a mount to the driver's sync. Above `start_delay`, the container starts first."""
+    start_delay: float = 1
+    """From the mount to the container's start, without a pull."""
     stop_delay: float = 2
     skew: float = 0
     """How far the node's clock is ahead of the API server's."""

@@ -1,7 +1,8 @@
-"""The halts of each cluster, kept in the table for when that cluster is stopped and its ledgers cannot be read."""
+"""The halts of each cluster, kept in the table for when its ledgers cannot be read or no longer show them."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -9,7 +10,7 @@ from reconciler.adapters import log
 from reconciler.adapters.storage.table import Table, update
 from reconciler.model.errors import ServiceError
 from reconciler.model.fingerprint import fingerprint
-from reconciler.model.results import ObjectUse, Result
+from reconciler.model.results import ObjectUse, Result, Stage
 from reconciler.model.vault import Version
 
 _PARTITION = "halts"
@@ -20,20 +21,20 @@ _Halts = tuple[Result, ...]
 
 def remember(table: Table, cluster: str, results: Collection[Result], selected: Mapping[str, Collection[str]]) -> None:
     """`selected` has, by namespace, the classes of which `results` cover every workload."""
-    judged = {
-        (each.namespace, name, use.object)
-        for each in results
-        for name in each.classes
-        if name in selected.get(each.namespace, ())
-        for use in each.objects
-    }
+    judged: dict[tuple[str, str, str], list[ObjectUse]] = defaultdict(list)
+    for each in results:
+        for name in (name for name in each.classes if name in selected.get(each.namespace, ())):
+            for use in (use for use in each.objects if not use.pinned):
+                judged[each.namespace, name, use.object].append(use)
     found = [_halt(each, use) for each in results for use in each.objects if use.failed and not use.pinned]
 
     def change(old: _Halts | None) -> _Halts:
         kept = [
             each
             for each in old or ()
-            if all((each.namespace, name, each.objects[0].object) not in judged for name in each.classes)
+            if not _is_over(
+                each, (use for name in each.classes for use in judged[each.namespace, name, each.objects[0].object])
+            )
         ]
         halts = {(each.namespace, each.classes, each.objects[0].object): each for each in (*kept, *found)}
         return tuple(halts.values())[-_MOST_HALTS:]
@@ -46,11 +47,27 @@ def remember(table: Table, cluster: str, results: Collection[Result], selected: 
         log.event("halts.not-stored", logging.WARNING, message=str(error))
 
 
-def recall(table: Table, cluster: str, wanted: Collection[tuple[str, Version]]) -> list[Result]:
-    """What had failed on those versions when the cluster was last read."""
+def recall(
+    table: Table, cluster: str, wanted: Collection[tuple[str, Version]], results: Collection[Result]
+) -> list[Result]:
+    """What had failed on those versions, unless the `results` of a look at the cluster say more."""
     row, versions = table.get(_PARTITION, fingerprint(cluster)), {(label, each.id) for label, each in wanted}
     stored = (row.read_or_none(_Halts) if row else None) or ()
-    return [each for each in stored if (each.objects[0].object, each.objects[0].wanted) in versions]
+
+    def uses(halt: Result) -> Iterator[ObjectUse]:
+        found = (use for each in results if each.namespace == halt.namespace for use in each.objects)
+        return (use for use in found if use.object == halt.objects[0].object and not use.pinned)
+
+    asked = (each for each in stored if (each.objects[0].object, each.objects[0].wanted) in versions)
+    return [each for each in asked if not _is_over(each, uses(each))]
+
+
+def _is_over(halt: Result, uses: Iterable[ObjectUse]) -> bool:
+    """The object has moved on, or the value is being tried again. To stop using it ends nothing."""
+    return any(
+        use.wanted != halt.objects[0].wanted or use.failed or (use.trial and use.trial.stage is not Stage.UNTRIED)
+        for use in uses
+    )
 
 
 def _halt(result: Result, use: ObjectUse) -> Result:

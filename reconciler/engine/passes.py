@@ -275,7 +275,7 @@ def _ask_gates(
     def look(member: Member) -> dict[str, list[Result]]:
         requests = {label: ask(label) for label, _ in sorted(wanted, key=lambda each: each[0])}
         done = run_pass(fleet, member, list(requests.values()), gated=False, tolerant=True)
-        halted = [] if done.seen else halts.recall(fleet.table, member.name, wanted)
+        halted = halts.recall(fleet.table, member.name, wanted, done.results)
         return {label: [*halted, *done.results_for(request)] for label, request in requests.items()}
 
     def looks(members: Sequence[Member]) -> list[dict[str, list[Result]]]:
@@ -306,7 +306,7 @@ def _ask_gates(
     own = look(member)
     return {**answers} | {
         (label, version): replace(
-            canary.gate(label, version, own[label], config, now()), untried=each.untried, unseen=each.unseen
+            canary.gate(label, version, own[label], config, now()), untried=each.untried, proven_in=each.proven_in
         )
         for (label, version), each in through.items()
     }

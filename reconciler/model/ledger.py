@@ -137,6 +137,16 @@ class Failure(Struct, frozen=True, kw_only=True):
     """How long a container ran before it failed."""
 
 
+class Halt(Struct, frozen=True, kw_only=True):
+    """An earlier wave failed on a value. That wave may be stopped, or no longer use the object, when we next ask."""
+
+    object: str
+    version: str
+    place: str
+    """`CLUSTER/NAMESPACE` of the failure."""
+    at: float
+
+
 class Ledger(Struct, frozen=True, omit_defaults=True):
     v: int
     uid: str
@@ -150,8 +160,7 @@ class Ledger(Struct, frozen=True, omit_defaults=True):
     """By workload."""
     released: Mapping[str, str] = {}
     """By `VAULT/OBJECT`, the version that an override let past the earlier waves."""
-    halted: Mapping[str, str] = {}
-    """By `VAULT/OBJECT`, the version that an earlier wave last halted. That cluster may be stopped when we next ask."""
+    halts: tuple[Halt, ...] = ()
     failures: tuple[Failure, ...] = ()
     seen: int = 0
     """The class's generation when `files` were recorded. `generation` lags until the restarts are through."""

@@ -233,8 +233,11 @@ class Result(Struct, frozen=True):
     def title(self) -> str:
         if self.kind is Kind.CLUSTER:
             return f"namespace {self.namespace} of cluster {self.name}" if self.namespace else f"cluster {self.name}"
-        place = "/".join(filter(None, (self.cluster, self.namespace)))
-        return f"{self.kind} {self.name} in {place}" if place else f"{self.kind} {self.name}"
+        return f"{self.kind} {self.name} in {self.place}" if self.place else f"{self.kind} {self.name}"
+
+    @property
+    def place(self) -> str:
+        return "/".join(filter(None, (self.cluster, self.namespace)))
 
     @property
     def in_progress(self) -> bool:

@@ -58,8 +58,10 @@ class Gate:
     """It is kept back, and pods that hold it are failing."""
     untried: bool = False
     """It passes though no pod has run it."""
-    unseen: str = ""
-    """An earlier cluster that was passed over, as it is stopped or out of reach. It may have failed on the value."""
+    failed_in: str = ""
+    """`CLUSTER/NAMESPACE` of the earlier wave's failure that halts it."""
+    proven_in: frozenset[str] = frozenset()
+    """The same, of each workload there that has proven it."""
     keeping_up: bool = False
     """It waits only for healthy rollouts, in workloads that are serving on a recent version."""
     vacancies: int = 0

@@ -9,7 +9,7 @@ from reconciler.model.ledger import Ending, Failure, Ledger, ProbeRecord, Secret
 from reconciler.planner import eviction
 from reconciler.planner.evidence.classes import ClassState
 from reconciler.planner.evidence.timeline import Freshness
-from reconciler.planner.gates import holds
+from reconciler.planner.gates import halts, holds
 from reconciler.planner.inputs import Situation
 from reconciler.planner.sourcing import PROBE_REMEMBERED_FOR
 from reconciler.planner.workloads import WorkloadAssessment
@@ -49,7 +49,7 @@ def next_ledger(
         failures=_failures(situation, state, users),
         evictions=eviction.next_evictions(situation, old, (user.rollout for user in users)),
         released=holds.released(situation, state),
-        halted=holds.halted(situation, state) if situation.rules.has_earlier_waves else {},
+        halts=halts.next_halts(situation, state) if situation.rules.has_earlier_waves else (),
     )
     if ledger == old:
         return old

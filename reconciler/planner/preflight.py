@@ -5,6 +5,7 @@ A probe shows that its classes mount (`sourcing`). This decides the rest:
 | Finding                                                       | Verdict |
 |---------------------------------------------------------------|---------|
 | No pod serves or is about to, so there is nothing to lose     | restart |
+| Its pods have failed on the very value that is due            | blocked |
 | A required object or key is missing, lost or being deleted    | blocked |
 | Admission refuses the pod                                     | blocked |
 | A quota has no room, even once the old pods are gone          | blocked |
@@ -53,6 +54,9 @@ def is_open(situation: Situation, workload: Workload) -> bool:
 
 def verdict(situation: Situation, user: WorkloadAssessment) -> Verdict | None:
     workload = user.workload
+    if is_needed(workload) and not situation.rules.options.force and (failed := _failed_before(user)):
+        message = f"A restart would stop a serving pod, and its pods have failed on this value of {failed} before."
+        return Verdict(State.BLOCKED, Reason.PREFLIGHT_FAILED, f"{message} To try it again, resync with --force.")
     if is_open(situation, workload):
         return None if situation.rules.read_only else _EXAMINING
     found = situation.replacements.get(workload.uid)
@@ -65,6 +69,15 @@ def verdict(situation: Situation, user: WorkloadAssessment) -> Verdict | None:
         by_driver={(spec.name, key) for spec in specs for key in ("", *spec.files)},
     )
     return judge(workload, found, supplied, situation.now)
+
+
+def _failed_before(user: WorkloadAssessment) -> str:
+    """The objects that have come back to a value on which the workload failed, if it has a serving pod to lose."""
+    rollout = user.rollout
+    if not rollout.failures or not any(map(rollout.health.serving, rollout.live)):
+        return ""
+    due = {each.label: each.file.head_versions for each in user.causes if not rollout.restarted_for(each.file)}
+    return ", ".join(sorted({each.object for each in rollout.failures if each.version in due.get(each.object, ())}))
 
 
 def unchecked(situation: Situation, workload: Workload) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from reconciler.model.cluster import Kind
 from reconciler.model.ledger import Failure
 from reconciler.model.results import ObjectUse, Reason, Result, Stage, State, Trial, Verdict
-from reconciler.model.vault import History
+from reconciler.model.vault import History, Version
 from reconciler.planner import eviction
 from reconciler.planner.evidence.classes import ClassState
 from reconciler.planner.evidence.files import FileState
@@ -108,12 +108,10 @@ def class_results(
 ) -> Iterator[Result]:
     cluster, namespace = situation.rules.cluster, state.provider.namespace
     verdict, uses = state.verdict or situation.troubles.get(state.name), []
-    for failure, file in _left_behind(usage, state):
-        message = (
-            f"{failure.workload} failed on the current {failure.object}, and is gone. The later waves stay halted."
-        )
-        verdict = verdict or Verdict(State.CURRENT, Reason.UNHEALTHY, message)
-        uses.append(replace(_use(file, (), stale=False), failed=True))
+    for failure, version, since in _left_behind(usage, state):
+        message = f"{failure.workload} failed on the current {failure.object}, and {since}."
+        verdict = verdict or Verdict(State.CURRENT, Reason.UNHEALTHY, f"{message} The later waves stay halted.")
+        uses.append(ObjectUse(failure.object, version.id, version.created, failed=True))
     if verdict:
         yield Result.of(verdict, cluster, namespace, Kind.CLASS, state.name, classes=(state.name,), objects=tuple(uses))
     for evicted, outcome in eviction.unreplaced(situation, state.ledger):
@@ -135,11 +133,17 @@ def class_results(
         )
 
 
-def _left_behind(usage: Graph, state: ClassState) -> Iterator[tuple[Failure, FileState]]:
-    """Failures on a present value, of workloads that no longer use the class."""
+def _left_behind(usage: Graph, state: ClassState) -> Iterator[tuple[Failure, Version, str]]:
+    """Failures on an object's latest value that no workload's trial shows any more, each with the reason."""
     users = {each.workload.title for each in usage.users[state.name]} if state.ledger.failures else set()
-    for failure in (each for each in state.ledger.failures if each.workload not in users):
-        yield from ((failure, file) for file in state.files.values() if failure.version in file.head_versions)
+    for failure in state.ledger.failures:
+        files = [file for file in state.files.values() if file.wanted.ref.label == failure.object]
+        if files and all(file.wanted.pinned for file in files):
+            latest = (each for each in files[0].history.newest if each.id == failure.version)
+            yield from ((failure, each, "its class now pins a version") for each in latest)
+        elif failure.workload not in users:
+            present = (file.wanted.head for file in files if failure.version in file.head_versions)
+            yield from ((failure, each, "is gone") for each in present)
 
 
 def _secret_uses(secret: SecretState) -> tuple[ObjectUse, ...]:

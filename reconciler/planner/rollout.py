@@ -4,11 +4,12 @@ The first row that applies decides. A holder is a live pod that has the value.
 
     A holder crash-loops or stays unready, and the workload worked before    FAILED
     Pods failed on the value once, and the workload has not recovered on it  FAILED
-    A holder has just crashed, or is still starting                          ROLLING
+    A holder has just crashed, has turned unready, or is still starting      ROLLING
     The ledger says that it has run on the value                             PROVEN
     Our restart for the value is making progress                             ROLLING
     Every pod is a holder, and enough are serving                            PROVEN
     We restarted for the value a workload that worked                        STUCK, for another cause
+    A pod that may have the value is failing, in a workload that worked      STUCK
     Anything else                                                            UNTRIED
 """
 
@@ -52,12 +53,19 @@ class Health:
         return pod.crash_looping or (pod.restarts > 1 and self.shaky(pod))
 
     def unready_for(self, pod: Pod) -> float:
-        """Only a pod whose program has started says anything about what it was given."""
-        running = pod.started and not pod.waiting and pod.ready_since is None
+        """Only a pod whose program has started, on a node that reports, says anything about what it was given."""
+        running = pod.started and not pod.waiting and pod.ready_since is None and pod.tended_until is None
         return self.now - max(pod.unready_since, min(pod.started.values())) if running else 0
 
     def failing(self, pod: Pod) -> bool:
         return self.crashing(pod) or self.unready_for(pod) > self.deadline
+
+    def failing_since(self, pod: Pod, moment: float) -> bool:
+        """Failing, and not only by what happened before that moment: a container outlives the value it crashed on."""
+        runs_again = pod.crashed_at <= max(pod.started.values(), default=0)
+        crashed_before = runs_again and 0 < pod.crashed_at - pod.last_run < moment
+        unready_for = min(self.unready_for(pod), self.now - moment)
+        return (self.crashing(pod) and not crashed_before) or unready_for > self.deadline
 
     def faltering(self, pod: Pod) -> bool:
         """Not yet a failure, but no longer worth waiting for if a newer value is at hand."""
@@ -220,11 +228,25 @@ class Rollout:
         serving = {pod.name for pod in self.live if self.health.serving(pod)}
         return {each.version for each in self._by_label[label] if each.pod.name in serving}
 
+    def _fails_with(self, pod: Pod, label: str) -> bool:
+        own = (each for each in self._by_label[label] if each.pod is pod and each.freshness is Freshness.FRESH)
+        return self.health.failing_since(pod, max(each.arrived for each in own))
+
+    def _has_failed_version(self, pod: Pod) -> bool:
+        """Of any object. That explains its trouble, so it says nothing of the values that it has besides."""
+        return any(each.version in self._also_held(pod, each.object) for each in self.failures)
+
     def _speaks_against(self, pod: Pod, label: str) -> bool:
         """A pod that has an older value too speaks against the new one only if the older is known to work."""
+        if not self.health.failing(pod) or not self._fails_with(pod, label) or self._has_failed_version(pod):
+            return False
         old = {each.id for each in self.files[label].history.versions if self.health.now - each.created > DAY}
-        working = (old | self._served(label)) - {each.version for each in self.failures}
-        return self._also_held(pod, label) <= working
+        return self._also_held(pod, label) <= old | self._served(label)
+
+    def _worked_before(self, label: str) -> bool:
+        if self.record and self.restarted_for(self.files[label]):
+            return self.record.was_healthy
+        return not self.broken_without([label])
 
     def _proven_at(self, file: FileState) -> float | None:
         ending, record = self.ending, self.record
@@ -251,12 +273,8 @@ class Rollout:
             label
             for label, file in self.files.items()
             if self._on_trial(file)
-            and any(self.health.failing(pod) and self._speaks_against(pod, label) for pod in self._holders(label))
-            and (
-                self.record.was_healthy
-                if self.record and self.restarted_for(file)
-                else not self.broken_without([label])
-            )
+            and any(self._speaks_against(pod, label) for pod in self._holders(label))
+            and self._worked_before(label)
         }
         unproven = {label for label in held if self._proven_at(self.files[label]) is None}
         return frozenset({label for label in unproven if self.restarted_for(self.files[label])} or unproven or held)
@@ -273,9 +291,8 @@ class Rollout:
         serving = {pod.name for pod in self.live if health.serving(pod)}
         served = max((found.created for each in self._served(label) if (found := file.history.find(each))), default=0)
         suspects = self._holders(label, Freshness.UNKNOWN) if self._on_trial(file) else []
-        known_bad = {each.version for each in self.failures}
         crashing = self.workload.kind is not Kind.JOB and any(
-            health.faltering(pod) and known_bad.isdisjoint(self._also_held(pod, label)) for pod in suspects
+            health.faltering(pod) and not self._has_failed_version(pod) for pod in suspects
         )
         ours = self.restarted_for(file)
         under_way = ours and self.verdict is not None and self.verdict.state is State.RESTARTING
@@ -302,7 +319,7 @@ class Rollout:
             2 * max(each.lasted for each in failed) + _BRIEFLY_READY, health.deadline
         ):
             return trial(Stage.ROLLING, doubted=True)
-        if any(health.shaky(pod) and not health.failing(pod) for pod in holders) and crashing:
+        if crashing and any(health.faltering(pod) and not self._fails_with(pod, label) for pod in holders):
             return trial(Stage.ROLLING)
         proven_at = None if failed else self._proven_at(file)
         if (working and not under_way) or proven_at is not None:
@@ -314,7 +331,8 @@ class Rollout:
             return trial(Stage.ROLLING)
         # A kind that scales to zero by itself may do so before its old pods are gone.
         idle = self.workload.kind.is_configured and not self.workload.desired
-        return trial(Stage.STUCK if ours and not idle and self.record and self.record.was_healthy else Stage.UNTRIED)
+        stuck = (crashing or (ours and not idle)) and self._worked_before(label)
+        return trial(Stage.STUCK if stuck else Stage.UNTRIED)
 
     def next_failures(self) -> tuple[Failure, ...]:
         """For the ledger: without those that it has recovered from, and with the new ones."""

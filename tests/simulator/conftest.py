@@ -1,6 +1,8 @@
 import pytest
 
-from simulator import controllers
+from reconciler.adapters.storage.table import MemoryTable
+from reconciler.model.errors import ClusterStoppedError
+from simulator import controllers, product
 from simulator.product import collect_seldom
 from simulator.simulation import Simulation, app_class, web
 
@@ -43,3 +45,18 @@ def serving(monkeypatch):
         return counts
 
     return watch
+
+
+@pytest.fixture
+def stop(monkeypatch):
+    """Stops a cluster. Runs share one table, as they do in the deployed app."""
+    table, connect, stopped = MemoryTable(), product.Instance.connect, []
+
+    def unless_stopped(instance, config):
+        if config.name in stopped:
+            raise ClusterStoppedError(f"Cluster {config.name} is stopped.")
+        return connect(instance, config)
+
+    monkeypatch.setattr(product, "MemoryTable", lambda: table)
+    monkeypatch.setattr(product.Instance, "connect", unless_stopped)
+    return lambda site: stopped.append(site.cluster.name)

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from reconciler.adapters.storage.table import MemoryTable
-from reconciler.model.errors import ClusterStoppedError
 from reconciler.model.requests import Release
 from sandbox import manifests
 from simulator import controllers, people, product, specs
@@ -516,21 +515,6 @@ def test_what_people_do_about_a_failed_rollout_does_not_lift_the_halt(reaction):
         sim.resync(staging, timeout=60)
 
 
-@pytest.fixture
-def stop(monkeypatch):
-    """Stops a cluster. Runs share one table, as they do in the deployed app."""
-    table, connect, stopped = MemoryTable(), product.Instance.connect, []
-
-    def unless_stopped(instance, config):
-        if config.name in stopped:
-            raise ClusterStoppedError(f"Cluster {config.name} is stopped.")
-        return connect(instance, config)
-
-    monkeypatch.setattr(product, "MemoryTable", lambda: table)
-    monkeypatch.setattr(product.Instance, "connect", unless_stopped)
-    return lambda site: stopped.append(site.cluster.name)
-
-
 def test_stopping_the_cluster_in_which_a_value_failed_does_not_lift_the_halt(stop):
     sim, staging, prod = two_waves()
     sim.rotate("bad", site=staging)
@@ -548,7 +532,7 @@ def test_a_later_wave_keeps_a_stopped_clusters_halt_by_value_and_without_the_tab
 
     assert (sim.resync(prod).verdict("Secret/s"), untouched(prod)) == (HALTED, True)
     again = sim.rotate("bad", site=prod).result("Secret/s")
-    assert (again.reason, "wave-1 is away" in again.message, untouched(prod)) == ("halted", True, True)
+    assert (again.reason, "pods in wave-1/shop failed" in again.message, untouched(prod)) == ("halted", True, True)
     assert (sim.rotate("good", site=prod).outcome, prod.values()) == ("done", {"good"})
 
 

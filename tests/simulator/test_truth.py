@@ -216,14 +216,22 @@ def test_a_first_install_under_driver_16_says_current_wherever_the_evidence_allo
 
 
 @pytest.mark.parametrize("driver", ["1.5", "1.6"])
-def test_a_first_install_on_an_app_that_was_deployed_after_the_last_rotation_needs_no_fetch(driver):
+def test_a_first_install_on_an_app_whose_objects_never_changed_needs_no_fetch(driver):
     sim = Simulation(granted=False, driver=driver)
-    sim.set_secret("db", "two", age=600)
     sim.deploy(app_class(), web(), reader()).wait(700)
 
     assert [sim.resync().outcome, sim.event().outcome] == ["current"] * 2
     assert [target.partition("?")[0].rpartition("/")[2] for *_, target, _ in sim.writes] == ["app", "s"]
-    assert sim.sites[0].secret() == {"pw": "two"}
+
+
+@pytest.mark.parametrize("driver", ["1.5", "1.6"])
+def test_a_first_install_on_an_app_that_was_deployed_after_the_last_rotation_is_current(granted, driver):
+    sim = Simulation(granted=granted, driver=driver)
+    sim.set_secret("db", "two", age=600)
+    sim.deploy(app_class(), web(), reader()).wait(700)
+
+    assert [sim.resync(dry_run=True).outcome, sim.resync().outcome, sim.event().outcome] == ["current"] * 3
+    assert (sim.sites[0].secret(), sim.sites[0].restarts()) == ({"pw": "two"}, 0)
 
 
 def test_a_rollback_on_a_secret_that_was_never_checked_restarts_nothing_though_the_driver_adds_an_owner(either):
@@ -511,3 +519,89 @@ def test_a_container_that_restarts_after_a_poll_has_what_an_edit_added_to_the_cl
     sim.resync(wait=False)
 
     assert site.restarts() == restarts
+
+
+@pytest.mark.parametrize("gap", [0, 0.5, 1])
+def test_a_backup_that_keeps_the_drivers_name_and_is_restored_with_its_pods_is_repaired(granted, gap):
+    sim = Simulation(waves=2, granted=granted)
+    old, new = sim.sites
+    old.deploy(app_class(), web())
+    people.export(sim.world, old.cluster)
+    sim.rotate(site=old)
+    new.deploy(app_class())
+    sim.wait(1.05 - sim.world.now % 1)
+    people.restore_secret(sim.world, new.cluster, "s", old.cluster.name)
+    managers = new.cluster.secrets["s"].managers
+    managers["secrets-store-csi/Update"] = managers.pop("kubectl/Update")
+    sim.wait(gap)
+    new.deploy(web())
+    assert new.values() == {"one"}
+
+    assert (sim.resync(new).verdict("Deployment/web"), new.values()) == (VERIFIED, {"two"})
+
+
+@pytest.mark.parametrize("then", ["healed by the driver", "left wrong", "made again"])
+def test_a_revert_within_the_second_of_our_write_is_not_lost(then):
+    sim = Simulation(driver="1.6", start_delay=0.05, sync_delay=0.1).deploy(app_class(), web(1))
+    (site,) = sim.sites
+    sim.resync()
+    sim.set_secret("db", "two")
+    sim.wait(5.01 - sim.world.now % 1)
+    second, (old,) = sim.world.now // 1, site.pods()
+    site.cluster.sync_delay = 0.1 if then == "healed by the driver" else 5
+    sim.event(wait=False)
+    people.sync_driver(sim.world, site.cluster, old)
+    sim.wait(0.4)
+    if then == "made again":
+        site.delete_secret()
+        people.sync_driver(sim.world, site.cluster, site.pods()[-1])
+    assert (site.pods()[-1].received["env:s/pw"], sim.world.now // 1) == ("one", second)
+
+    sim.event()
+
+    assert sim.resync(force=True).outcome in ("current", "done")
+    assert (site.values(), site.restarts()) == ({"two"}, 2)
+
+
+@pytest.mark.parametrize("edit", ["another pin", "another object"])
+def test_flaggers_copy_is_in_doubt_after_an_edit_of_the_class_too(edit):
+    sim = Simulation()
+    (site,) = sim.sites
+    primary = web(1, "web-primary", env={"PW": "s-primary/pw"})
+    canary = {"apiVersion": "flagger.app/v1beta1", "kind": "Canary", "name": "web", "uid": "c", "controller": True}
+    primary["metadata"]["ownerReferences"] = [canary]
+    pinned = app_class([{"objectName": "db", "objectVersion": sim.world.vault["db"][0].id}])
+    sim.deploy(pinned, web(), manifests.secret("s-primary", {"pw": "one"}), primary).resync()
+    if edit == "another pin":
+        site.deploy(app_class([{"objectName": "db", "objectVersion": sim.set_secret("db", "two")}]))
+    else:
+        sim.set_secret("db2", "two", age=LONG_AGO)
+        site.deploy(app_class(["db2"], {"s": {"pw": "db2"}}))
+
+    assert sim.resync().verdict("Deployment/web-primary") == ("unknown", "copied-secret")
+
+
+@pytest.mark.parametrize("driver", ["1.5", "1.6"])
+def test_a_release_that_adds_a_second_secret_is_current(granted, driver):
+    sim = Simulation(granted=granted, driver=driver).deploy(app_class(), web())
+    (site,) = sim.sites
+    sim.set_secret("api", "key", age=LONG_AGO)
+    sim.resync()
+    wider = app_class(["db", "api"], {"s": {"pw": "db"}, "t": {"api": "api"}})
+    site.deploy(wider, web(env={"PW": "s/pw", "API": "t/api"}))
+    sim.wait(700)
+
+    assert (sim.resync().outcome, site.restarts(), site.values("web", "env:t/api")) == ("current", 0, {"key"})
+
+
+def test_a_reader_whose_class_got_an_old_ledger_is_restarted_when_its_window_opens(sim):
+    (site,) = sim.sites
+    site.deploy(reader(annotations=LATER))
+    sim.resync()
+    export = site.cluster.classes["app"].fields[people.LEDGER]
+    sim.rotate()
+    people.set_ledger(sim.world, site.cluster, "app", export)
+
+    sim.wait(sim.resync().result("Deployment/reader").retry_at - sim.world.now + 5)
+
+    assert (sim.resync().outcome, site.values("reader"), site.restarts("reader")) == ("done", {"two"}, 1)

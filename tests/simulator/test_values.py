@@ -23,7 +23,8 @@ def test_a_first_install_and_replayed_events_change_no_value_and_restart_nothing
     (site,) = sim.sites
 
     assert sim.resync().outcome == "current"
-    assert {api.route(target)[1] for _, _, _, target, _ in sim.writes} == {"app", "s"}
+    written = {api.route(target)[1] for _, _, _, target, _ in sim.writes}
+    assert {name for name in written if name and "-probe-" not in name} == {"app", "s"}
     writes = len(sim.writes)
     assert [sim.event().outcome for _ in range(3)] == ["current"] * 3
     assert (len(sim.writes), len(site.cluster.changes)) == (writes, 1)

@@ -105,11 +105,12 @@ def _class_state(situation: Situation, graph: Graph, provider: ProviderClass) ->
     if isinstance(files, Verdict):
         return ClassState(provider=provider, ledger=ledger, verdict=files)
     specs = {spec.name: spec for spec in provider.secrets if keeper(rules.config, graph, spec.name) == provider.name}
-    secrets = tuple(
-        secret_state(situation, graph, provider, spec, files, ledger.secrets.get(name)) for name, spec in specs.items()
-    )
     vault = rules.config.vault(provider.vault)
     direct = vault is not None and all(
         vault.granted(rules.grantee, provider.namespace, ref.name) for ref in provider.refs
+    )
+    secrets = tuple(
+        secret_state(situation, graph, provider, spec, files, ledger.secrets.get(name), direct=direct)
+        for name, spec in specs.items()
     )
     return ClassState(provider=provider, ledger=ledger, files=files, secrets=secrets, direct=direct)

@@ -236,9 +236,8 @@ def _state(
 def remembered_versions(ledger: Ledger) -> frozenset[str]:
     """Versions whose value must be recognised if it comes back under another id."""
     failed = (version for each in ledger.endings.values() for version in each.failed.values())
-    return frozenset(
-        [*(each.version for each in ledger.failures), *failed, *ledger.released.values(), *ledger.halted.values()]
-    )
+    halted = (each.version for each in ledger.halts)
+    return frozenset([*(each.version for each in ledger.failures), *failed, *halted, *ledger.released.values()])
 
 
 def ahead_of_us(files: Mapping[str, FileState], records: Mapping[str, FileRecord]) -> frozenset[ObjectRef]:

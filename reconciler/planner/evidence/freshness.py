@@ -38,6 +38,8 @@ class Holding:
     freshness: Freshness
     others: frozenset[str] | None
     """The versions of other values that it may hold. None if it may hold any bytes."""
+    arrived: float = 0
+    """A run of the program that began before this is not known to have had the value."""
     copied: bool = False
     """It reads a copy of the Secret that someone else keeps, so no restart of ours can help."""
     reload_due: float | None = None
@@ -88,7 +90,7 @@ def holdings(
         for read in consumer.copies if pod.started else ():
             if secret := classes.secrets.get(read.secret):
                 state = classes.states[secret.provider.name]
-                for key in (each for each in secret.read_by([read]) if not each.file.value.sole):
+                for key in (each for each in secret.read_by([read]) if _has_changed(secret, each.file)):
                     yield Holding(
                         pod=pod,
                         state=state,
@@ -98,6 +100,12 @@ def holdings(
                         others=None,
                         copied=True,
                     )
+
+
+def _has_changed(secret: SecretState, file: FileState) -> bool:
+    """Whether the key may ever have held other bytes, which a copy of it would have kept."""
+    rewritten = secret.record is not None and secret.record.written > 0
+    return rewritten or secret.provider.generation > 1 or len(file.history.versions) > len(file.value.versions)
 
 
 def _mounted(
@@ -139,7 +147,8 @@ def _mounted(
             freshness, others = Freshness.UNKNOWN, None
         else:
             freshness = Freshness.FRESH
-        yield Holding(pod=pod, state=state, file=file, secret=None, freshness=freshness, others=others)
+        arrived = polled - CLOCK_MARGIN if polled and mounted_at < file.value.born else 0
+        yield Holding(pod=pod, state=state, file=file, secret=None, freshness=freshness, others=others, arrived=arrived)
 
 
 def _polled(holding: Holding, reloading: Reloading) -> Holding:
@@ -182,6 +191,14 @@ def _read(
         if key.condition is Condition.UNCHECKED:
             freshness, others = max(freshness, Freshness.UNKNOWN), None
         state = classes.states[secret.provider.name]
-        holding = Holding(pod=pod, state=state, file=key.file, secret=secret.spec, freshness=freshness, others=others)
+        holding = Holding(
+            pod=pod,
+            state=state,
+            file=key.file,
+            secret=secret.spec,
+            freshness=freshness,
+            others=others,
+            arrived=timeline.arrival(key.timeline, reading, key.file.value),
+        )
         reload = reloading.of_secret(pod, key, reading) if reloading and _can_be_filled(pod, secret) else None
         yield _reloaded(holding, reload)

@@ -52,6 +52,8 @@ class SecretFacts:
     latest_read: float
     """The same, or now if a volume may have been filled for a container that has yet to start."""
     now: float
+    may_fetch: bool = False
+    """Whether this pass can get the class's bytes and act on them."""
 
     @property
     def same_secret(self) -> bool:
@@ -86,7 +88,16 @@ class KeyFacts(SecretFacts):
     @property
     def written(self) -> float:
         """The second in which its bytes last changed, at the latest."""
-        return min(self.secret.written.get(self.name, math.inf) if self.secret else math.inf, math.floor(self.now) + 1)
+        shown = self.secret.written.get(self.name, math.inf) if self.secret else math.inf
+        return max(min(shown, math.floor(self.now) + 1), self.first_open_second)
+
+    @property
+    def first_open_second(self) -> float:
+        """A record reaches to the end of the second of our write. A change later in that second counts as the next's.
+
+        Otherwise it would vanish in an interval that our restart is known to have come after.
+        """
+        return math.floor(self.old.timeline[-1].until) if self.old and self.old.timeline else 0
 
     @property
     def writers(self) -> frozenset[str]:
@@ -214,8 +225,13 @@ def _condition(facts: KeyFacts, past: Timeline, intact: bool) -> Condition:
 
 
 def _made_right_by_driver(facts: KeyFacts, past: Timeline) -> bool:
-    """Spares a new Secret its probe. A backup can bring the driver's name along, but not a mount from before."""
+    """Spares a new Secret its probe. A backup can bring the driver's name along, but hardly a mount from before.
+
+    Only the second of each is known, so where there have been other bytes to restore, a fetch is preferred.
+    """
     if not past or facts.rivals or facts.file.wanted.undecided or not _mounted_before_it(facts):
+        return False
+    if facts.may_fetch and not (facts.file.value.sole and facts.provider.generation == 1):
         return False
     return past[-1].certain and past[-1].held in facts.file.value.versions and past[-1].until > facts.written
 
@@ -268,15 +284,18 @@ def _until_made(facts: KeyFacts, secret: Secret, past: Timeline) -> Timeline:
     # An earlier Secret that we saw may have outlived that mount, and been made again by a later sync.
     seen_before = facts.record is not None and bool(facts.record.uid)
     absent_from = max(min(makers, default=secret.created + 1), secret.created - CLOCK_MARGIN if seen_before else 0)
-    at = _ordered_at(facts)
-    past = then(past, absent_from, Lack.NO_SECRET, at, certain=False)
-    return then(past, secret.created + 1, Lack.NO_SECRET, at)
+    at, made_by = _ordered_at(facts), max(secret.created, facts.first_open_second) + 1
+    # Old pods may have reverted that one in its last moments.
+    absent_from = made_by if facts.record and seen_before and facts.record.contested else absent_from
+    return then(then(past, absent_from, Lack.NO_SECRET, at, certain=False), made_by, Lack.NO_SECRET, at)
 
 
 def _only_driver_wrote(facts: KeyFacts, secret: Secret) -> bool:
     """Whether the driver made the Secret from the class as it is now, and nothing shows another writer since."""
-    provider, record = facts.provider, facts.record
-    unedited = provider.generation in (1, record and record.generation)
+    provider, record, file = facts.provider, facts.record, facts.file
+    # A file that came with the edit cannot have been synced before it, even within the same second.
+    made_after_edit = provider.edited < secret.created or (provider.edited == secret.created and file.added)
+    unedited = provider.generation in (1, record and record.generation) or (made_after_edit and not file.unseen_edit)
     disturbed = secret.changed_under_us or (secret.seen_by_us and facts.name not in secret.claimed)
     return (
         facts.by_driver
@@ -286,7 +305,7 @@ def _only_driver_wrote(facts: KeyFacts, secret: Secret) -> bool:
         and provider.created <= secret.created
         and not disturbed
         and not _repointed(facts)
-        and (facts.file.value.sole or _mounted_before_it(facts))
+        and (file.value.sole or _mounted_before_it(facts))
     )
 
 

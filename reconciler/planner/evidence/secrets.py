@@ -89,6 +89,8 @@ def secret_state(
     spec: SecretSpec,
     files: Mapping[str, FileState],
     record: SecretRecord | None,
+    *,
+    direct: bool,
 ) -> SecretState:
     secret, now = situation.snapshot.secrets.get(spec.name), situation.now
     state = SecretState(spec=spec, provider=provider, secret=secret, record=record)
@@ -136,6 +138,7 @@ def secret_state(
         latest_start=latest_start,
         latest_read=max(latest_start, now if filling else 0),
         now=now,
+        may_fetch=not situation.rules.read_only and (direct or situation.rules.config.probe.enabled),
     )
     keys = {}
     for key, (file, part) in sources.items():

@@ -88,6 +88,12 @@ def judge(timeline: Timeline, reading: Reading, value: Value) -> tuple[Freshness
     return worst, None if anything else frozenset(versions)
 
 
+def arrival(timeline: Timeline, reading: Reading, value: Value) -> float:
+    """When the value had come, at the earliest, for a reading that is fresh."""
+    ends = (each.until - 1 - CLOCK_MARGIN for each in timeline if each.held not in value.versions)
+    return max((each for each in ends if each <= reading.end), default=0)
+
+
 def _overlapped(timeline: Timeline, reading: Reading) -> Iterator[Interval]:
     start, too_early = 0.0, False
     for each in timeline:

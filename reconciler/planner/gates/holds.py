@@ -23,7 +23,7 @@ from reconciler.planner.evidence.keys import Condition, KeyState
 from reconciler.planner.evidence.secrets import SecretState
 from reconciler.planner.evidence.timeline import Freshness
 from reconciler.planner.evidence.usage import Consumer
-from reconciler.planner.gates import timing, waves
+from reconciler.planner.gates import halts, timing, waves
 from reconciler.planner.inputs import Gate, Situation
 from reconciler.planner.workloads import WorkloadAssessment
 
@@ -97,7 +97,10 @@ def hold(
     }
     if unasked := frozenset(questions.values()) - situation.gates.keys():
         return Hold(verdict=timed or _ASKING, gates=unasked, by_wave=True)
-    gates = {path: _gate(situation.gates[each], state, state.files[path]) for path, each in sorted(questions.items())}
+    gates = {
+        path: halts.heeded(situation.gates[each], state.ledger, state.files[path])
+        for path, each in sorted(questions.items())
+    }
     streams = {path for path, gate in gates.items() if gate.keeping_up and _outrun(situation, state.files[path], users)}
     verdict = worst(
         gate.verdict for path, gate in gates.items() if (path in incoming and path not in streams) or gate.doubted
@@ -112,25 +115,6 @@ def hold(
         rescued=_rescued(users, readers) | canaries if verdict and not (timed or doubted) else frozenset(),
         untried=frozenset(questions[path][0] for path, gate in gates.items() if gate.untried or path in streams),
     )
-
-
-def _gate(answer: Gate, state: ClassState, file: FileState) -> Gate:
-    """A halt stands, by value, for as long as a cluster that may have caused it cannot say otherwise."""
-    label = file.wanted.ref.label
-    if answer.unseen and state.ledger.halted.get(label) in file.head_versions:
-        return waves.halt(label, file.wanted.head, f"an earlier wave failed with it, and {answer.unseen} is away")
-    return answer
-
-
-def halted(situation: Situation, state: ClassState) -> dict[str, str]:
-    """For the ledger. A halt is forgotten once every earlier cluster has answered, and that value may pass."""
-    files, found = {file.wanted.ref.label: file for file in state.files.values()}, dict(state.ledger.halted)
-    for (label, version), gate in situation.gates.items():
-        if gate.verdict and gate.verdict.reason is Reason.HALTED:
-            found[label] = version.id
-        elif label in files and found.get(label) in files[label].head_versions and not (gate.verdict or gate.unseen):
-            del found[label]
-    return {label: version for label, version in found.items() if label in files}
 
 
 def _is_canary(user: WorkloadAssessment, gate: Gate) -> bool:
@@ -166,7 +150,8 @@ def _reads(reads: Collection[Read], keys: Collection[tuple[SecretState, KeyState
 def _rescued(users: Collection[WorkloadAssessment], readers: Collection[Consumer]) -> frozenset[str]:
     """A workload that is down has nothing to lose by an unproven value, but a healthy reader of its Secret has."""
     down = {user.workload.uid for user in users if user.causes and user.rollout.down and not _has_it(user)}
-    return frozenset(down) if all(each.workload.uid in down for each in readers) else frozenset()
+    exposed = (each.workload for each in readers if each.workload.pods or each.workload.desired)
+    return frozenset(down) if all(each.uid in down for each in exposed) else frozenset()
 
 
 def _has_it(user: WorkloadAssessment) -> bool:

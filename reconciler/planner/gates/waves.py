@@ -70,16 +70,16 @@ def way_through(label: str, version: Version) -> str:
     return f"To let it through anyway: kv-reconciler override {label} --version {version.id} --reason TEXT"
 
 
-def halt(label: str, version: Version, cause: str) -> Gate:
+def halt(label: str, version: Version, cause: str, place: str = "") -> Gate:
     message = (
         f"Version {version.id} of {label} is halted: {cause}. A new value lifts the halt. "
         f"To go back: kv-reconciler rollback {label} --reason TEXT. {way_through(label, version)}"
     )
-    return Gate(Verdict(State.BLOCKED, Reason.HALTED, message), doubted=True)
+    return Gate(Verdict(State.BLOCKED, Reason.HALTED, message), doubted=True, failed_in=place)
 
 
 def gate(label: str, version: Version, earlier: Iterable[Result], config: Config, now: float) -> Gate:
-    override, unseen = way_through(label, version), ""
+    override, proven_in = way_through(label, version), set()
     waits: list[Verdict | None] = []
     proofs: list[float] = []
     crashing, used, keeping_up = None, False, True
@@ -87,12 +87,11 @@ def gate(label: str, version: Version, earlier: Iterable[Result], config: Config
         if result.kind is Kind.CLUSTER:
             waits.append(_unreachable(result, version, config.waves, now, override))
             keeping_up &= waits[-1] is None
-            unseen = unseen if result.reason is Reason.NO_DRIVER else result.cluster
             continue
         uses = [use for use in result.objects if use.object == label and not use.pinned]
         if any(use.failed and use.wanted == version.id for use in uses):
             how = f"({result.reason})" if result.state is State.FAILED else "and has not run on it since"
-            return halt(label, version, f"{result.title} failed with it {how}")
+            return halt(label, version, f"{result.title} failed with it {how}", result.place)
         trials = [use.trial for use in uses if use.trial]
         used |= bool(uses) or (not result.objects and result.state is State.BLOCKED)
         crashing = result if any(each.crashing for each in trials) else crashing
@@ -103,6 +102,7 @@ def gate(label: str, version: Version, earlier: Iterable[Result], config: Config
             keeping_up &= recent and bool(uses) and result.state in (State.STALE, State.WAITING, State.RESTARTING)
         else:
             proofs += [each.since for each in trials if each.stage is Stage.PROVEN]
+            proven_in |= {result.place for each in trials if each.stage is Stage.PROVEN}
 
     verdict, untried = worst(waits), used and not proofs
     if not verdict and untried and (crashing or config.waves.untried == "hold"):
@@ -114,7 +114,7 @@ def gate(label: str, version: Version, earlier: Iterable[Result], config: Config
         verdict = Verdict(State.WAITING if soaked - now <= _NEAR else State.PENDING, Reason.SOAKING, message, soaked)
     doubted = verdict is not None and crashing is not None
     passing = keeping_up and not doubted and verdict is not None and verdict.reason is not Reason.UNTRIED
-    return Gate(verdict, doubted, untried=untried and not verdict, unseen=unseen, keeping_up=passing)
+    return Gate(verdict, doubted, untried=untried and not verdict, proven_in=frozenset(proven_in), keeping_up=passing)
 
 
 def _waited_for(result: Result, uses: list[ObjectUse], version: Version) -> bool:

@@ -2,8 +2,10 @@
 
 import pytest
 
+from reconciler.config.durations import DAY
 from reconciler.config.schema import FreezeConfig
 from reconciler.model.cluster import Kind
+from reconciler.model.ledger import Halt
 from reconciler.model.pauses import Pause
 from reconciler.model.requests import Options, Release
 from reconciler.model.results import Result
@@ -116,22 +118,35 @@ def test_a_value_that_passes_untried_is_recorded_as_such():
     assert order.record.untried == ("kv/db",)
 
 
+def halt(version="v2", place="staging/shop", label="kv/db", at=NOW):
+    return Halt(object=label, version=version, place=place, at=at)
+
+
+FAILED = Gate(verdict("blocked", "halted", ""), failed_in="staging/shop")
+OLDER = tuple(halt(f"old{number}") for number in range(5))
+
+
 @pytest.mark.parametrize(
     ("gate", "before", "after"),
     [
-        (Gate(verdict("blocked", "halted", "")), {}, {"kv/db": "v2"}),
-        (Gate(verdict("waiting", "earlier-wave", "")), {"kv/db": "v2"}, {"kv/db": "v2"}),
-        (Gate(None, unseen="staging"), {"kv/db": "v2"}, {"kv/db": "v2"}),
-        (Gate(None), {"kv/db": "v2"}, {}),
-        (Gate(None), {"kv/db": "v1", "kv/dropped": "v1"}, {"kv/db": "v1"}),
+        (FAILED, (), (halt(),)),
+        (FAILED, (halt(at=1),), (halt(at=1),)),
+        (FAILED, (halt("v1"), halt(place="dev/shop")), (halt("v1"), halt(place="dev/shop"), halt())),
+        (Gate(verdict("blocked", "halted", "")), (), ()),
+        (Gate(verdict("waiting", "earlier-wave", "")), (halt(),), (halt(),)),
+        (Gate(None), (halt(),), (halt(),)),
+        (Gate(None, proven_in=frozenset({"dev/shop"})), (halt(),), (halt(),)),
+        (Gate(None, proven_in=frozenset({"staging/shop"})), (halt(), halt("v1")), (halt("v1"),)),
+        (Gate(None), (halt(), *OLDER), (halt(), *OLDER[1:])),
+        (Gate(None), (halt(at=-91 * DAY), halt("v1", at=-91 * DAY)), (halt(at=-91 * DAY),)),
     ],
 )
-def test_a_halt_stays_in_the_ledger_until_that_value_may_pass(gate, before, after):
-    classes = [app(remembers={"halted": before})]
+def test_a_halt_stays_in_the_ledger_until_the_namespace_that_failed_has_proven_the_value(gate, before, after):
+    classes = [app(remembers={"halts": before})]
 
     writes = planned(WEB, classes=classes, gates={("kv/db", V2): gate}, **WAVES).writes
 
-    assert [each.ledger.halted for each in writes] == ([] if after == before else [after])
+    assert [each.ledger.halts for each in writes if each.ledger] == ([] if after == before else [after])
 
 
 @pytest.mark.parametrize(("now", "expires"), [(44, 90), (45, 135)])

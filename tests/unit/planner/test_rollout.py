@@ -175,7 +175,7 @@ LATER = {"now": 9000 + DAY}
         (rollout(unready(seconds=601)), "failed", 0, True),
         (rollout(looping(), restart=False), "failed", 0, True),
         (rollout(looping(), restart=record(was_healthy=False)), "untried", 0, True),
-        (rollout(looping(name="any"), restart=False), "untried", 0, True),
+        (rollout(looping(name="any"), restart=False), "stuck", 0, True),
         (rollout(looping(old), restart=False), "untried", 0, False),
         (rollout(looping(name="new-and-old")), "stuck", 0, True),
         (rollout(looping(name="new-and-old"), old()), "failed", 0, True),

@@ -1,0 +1,189 @@
+"""A halt lasts whatever people do about the failure, and falls only on the value that caused it."""
+
+import math
+
+import pytest
+
+from sandbox import manifests
+from simulator import people, specs
+from simulator.simulation import LONG_AGO, Simulation, app_class, reader, web
+from tests.simulator.test_gates import BROKEN, HALTED, NO_PROBE, RECREATE, two_waves, untouched
+
+DRIVERS = [{"driver": "1.5", "polling": True}, {"driver": "1.6", "polling": True}]
+
+
+def react(sim, staging, reaction):
+    sim.set_secret("api", "key", age=LONG_AGO)
+    if reaction == "pin the old version":
+        staging.deploy(app_class([{"objectName": "db", "objectVersion": sim.world.vault["db"][0].id}]))
+    elif reaction == "drop the object":
+        staging.deploy(app_class(["api"], {"s": {"pw": "api"}}))
+    else:
+        staging.delete("web")
+    if reaction in ("uninstall", "make the class again"):
+        del staging.cluster.classes["app"]
+    if reaction == "make the class again":
+        staging.deploy(app_class())
+    sim.resync(staging)
+
+
+REACTIONS = ["pin the old version", "drop the object", "delete the workload", "uninstall", "make the class again"]
+
+
+@pytest.mark.parametrize("reaction", REACTIONS)
+def test_a_halt_holds_by_value_once_the_earlier_wave_has_stopped_using_the_object(granted, reaction):
+    sim, staging, prod = two_waves(web(**RECREATE), granted)
+    assert sim.rotate("bad").outcome == "halted"
+
+    react(sim, staging, reaction)
+
+    assert sim.resync(prod).verdict("Secret/s") == sim.rotate("bad").verdict("Secret/s", prod) == HALTED
+    assert untouched(prod)
+    assert (sim.rotate("good", site=prod).outcome, prod.values()) == ("done", {"good"})
+
+
+@pytest.mark.parametrize("reaction", REACTIONS)
+def test_the_app_keeps_a_halt_for_a_later_wave_that_has_not_asked_yet(stop, reaction):
+    sim, staging, prod = two_waves(web(**RECREATE))
+    sim.rotate("bad", site=staging)
+
+    react(sim, staging, reaction)
+
+    assert (sim.resync(prod).verdict("Secret/s"), untouched(prod)) == (HALTED, True)
+
+
+def test_a_class_that_pins_the_old_version_still_reports_its_failure_on_the_latest():
+    sim, staging, prod = two_waves(web(**RECREATE))
+    sim.rotate("bad", site=staging)
+
+    react(sim, staging, "pin the old version")
+
+    assert "now pins a version" in sim.resync(staging).result("SecretProviderClass/app").message
+    assert (sim.resync(prod).verdict("Secret/s"), untouched(prod)) == (HALTED, True)
+
+
+def test_a_halted_value_is_known_again_after_a_second_one(stop):
+    sim, staging, prod = two_waves()
+    assert [sim.rotate(value).outcome for value in ("bad", "bad again")] == ["halted"] * 2
+    stop(staging)
+
+    assert (sim.rotate("bad", site=prod).outcome, untouched(prod)) == ("halted", True)
+
+
+def test_a_stopped_cluster_that_never_had_the_value_keeps_no_halt_alive(stop):
+    sim = Simulation(waves=3).deploy(app_class(), web(1))
+    dev, staging, prod = sim.sites
+    sim.resync()
+    stop(dev)
+    sim.rotate(site=staging, wait=False)
+    staging.deploy(web(1, **BROKEN))
+    sim.wait(60)
+    sim.resync(staging)
+    assert sim.resync(prod).outcome == "halted"
+
+    staging.patch("web", {"template": {"metadata": {"annotations": {specs.BROKEN: None}}}})
+    sim.wait(60)
+
+    assert (sim.resync(prod).outcome, prod.values()) == ("done", {"two"})
+
+
+def test_a_workload_that_may_be_down_on_the_value_is_not_outvoted_by_one_that_cannot_fail():
+    sim, staging, prod = two_waves(web(1, env={}, **NO_PROBE), driver="1.6")
+    staging.deploy(reader(**RECREATE))
+    sim.resync()
+    sim.set_secret("db", "mute")
+    staging.deploy(web(1, env={}, image="next", **NO_PROBE))
+    staging.deploy(reader(image="next", **RECREATE))
+    staging.deploy(web(1, env={}, image="third", **NO_PROBE))
+    sim.wait(700)
+
+    ran = sim.event(timeout=100)
+
+    assert (ran.verdict("Deployment/reader")[0], untouched(prod)) == ("unknown", True)
+    assert "Deployment reader" in ran.result("Secret/s", prod).message
+
+
+def test_a_soak_does_not_end_while_the_pods_are_unready():
+    sim, staging, prod = two_waves(config={"waves": {"soak": "5m"}})
+    sim.rotate(site=staging)
+    sim.wait(60)
+    for pod in staging.pods():
+        pod.ready, pod.ready_changed, pod.due = False, sim.world.now, math.inf
+
+    sim.resync(timeout=400)
+
+    assert untouched(prod)
+
+
+@pytest.mark.parametrize("kind", [manifests.deployment, manifests.stateful_set])
+def test_curing_one_object_does_not_blame_another(kind):
+    sim, staging, prod = two_waves(web(kind=kind), may_evict=False, config={"waves": {"soak": "10m"}})
+    sim.set_secret("api", "key", age=LONG_AGO)
+    staging.deploy(app_class(["db", "api"]))
+    sim.resync()
+    sim.rotate(site=staging)
+    sim.rotate("bad", "api", site=staging)
+    sim.rotate("fine", "api", site=staging, wait=False)
+
+    assert sim.resync(prod, wait=False).verdict("Secret/s")[1] in ("soaking", "earlier-wave")
+
+
+def test_a_container_that_restarts_onto_the_good_value_does_not_blame_it_for_the_crashes_before():
+    sim, staging, prod = two_waves(web(1))
+    staging.deploy(reader(**RECREATE))
+    sim.rotate("bad", timeout=200)
+    staging.apply(reader(**RECREATE, annotations={"kv-reconciler/restart": "false"}))
+    outcomes = {sim.rotate("good").outcome}
+
+    for _ in range(25):
+        sim.wait(20)
+        outcomes.add(sim.resync(wait=False).outcome)
+
+    assert ("halted" in outcomes, staging.values("reader"), prod.values()) == (False, {"good"}, {"good"})
+
+
+@pytest.mark.parametrize("cluster", DRIVERS, ids=["1.5", "1.6"])
+@pytest.mark.parametrize("uses", [{}, {"env": {}}], ids=["environment", "files"])
+def test_a_good_value_that_polling_brings_to_crashing_pods_is_not_halted(cluster, uses):
+    sim, _, prod = two_waves(web(**uses), **cluster)
+    sim.rotate("bad")
+    sim.set_secret("db", "good")
+    sim.wait(200)
+
+    assert sim.event().outcome != "halted"
+    sim.wait(300)
+    sim.resync(force=True)
+    assert prod.values() == {"good"}
+
+
+def test_a_pod_on_a_silent_node_halts_nothing():
+    sim, staging, prod = two_waves(config={"waves": {"soak": "30m"}})
+    sim.rotate(site=staging)
+    people.silence_node(sim.world, staging.pods()[0])
+    sim.wait(700)
+
+    assert sim.resync(prod, wait=False).verdict("Secret/s") == ("pending", "soaking")
+
+
+def test_a_reader_that_is_scaled_to_zero_does_not_keep_a_workload_down():
+    sim, _, prod = two_waves(web(kind=manifests.stateful_set), may_evict=False)
+    prod.deploy(web(1), web(0, "idle", mounts=()))
+    sim.rotate("bad")
+    prod.replace_pod()
+
+    sim.rotate("good", timeout=120)
+
+    assert (prod.secret(), [pod.ready for pod in prod.pods()]) == ({"pw": "good"}, [True])
+
+
+def test_a_failed_value_that_comes_back_stops_no_serving_pod_unless_it_is_forced(granted):
+    sim, staging, prod = two_waves(web(**RECREATE), granted)
+    for value in ("bad", "good"):
+        sim.rotate(value)
+
+    ran = sim.rotate("bad")
+
+    assert (ran.verdict("Deployment/web", staging), ran.outcome) == (("blocked", "preflight-failed"), "halted")
+    assert (staging.values(), prod.values()) == ({"good"}, {"good"})
+    sim.resync(force=True)
+    assert (staging.values(), prod.values()) == ({"bad"}, {"good"})
