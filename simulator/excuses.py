@@ -127,6 +127,8 @@ def real_cause(world: World, cluster: Cluster, name: str, reason: str) -> bool:
     if reason in ("crash-loop", "deadline", "already-broken", "unready-pod"):
         missing = len(pods) < specs.parsed(workload.spec).get("replicas", 0)
         return missing or any(not pod.ready or pod.last_run for pod in pods)
+    if reason == "preflight-failed" and latest & set(cluster.failed_on):
+        return True
     if reason == "probe-refused":
         return bool(controllers.admission(cluster, probe=True))
     if reason == "opted-out":

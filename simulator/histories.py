@@ -19,7 +19,6 @@ from simulator.verifying import check_every_question
 
 Step = Callable[[World, Referee], None]
 
-_STEP_TAKES = 3
 _PAUSES = (8, 15, 30, 130, 320, 320, 320, 320, 320, 320, 320, 320)
 _MOST_WRITES = 9
 _DEAD_NODE_STAYS = 300
@@ -88,6 +87,12 @@ STARTS = {
         workloads=(_OTHER, web(1, env={"PW": "s/pw", "KEY": "other/key"}, **_RECREATE)),
         cluster={"hazards": True},
     ),
+    "several steps in one second": Start(
+        workloads=(web(1), reader()),
+        cluster={"driver": "1.6", "start_delay": 0.05},
+        world={"step_takes": 0.2},
+        then=("half a minute", "new value", "half a minute", "pass"),
+    ),
     "two waves, Recreate": Start(workloads=(web(1, **_RECREATE),), waves=2),
     "two waves, halted": Start(
         workloads=(web(1),), cluster={"driver": "1.6"}, waves=2, then=("bad value", "pass", "half a minute", "pass")
@@ -99,7 +104,7 @@ def _set(value: Callable[[World], str | None]) -> Step:
     def step(world: World, referee: Referee) -> None:
         if chosen := value(world):
             people.set_secret(world, "db", chosen)
-            clock.advance(world, _STEP_TAKES)
+            clock.advance(world, world.step_takes)
 
     return step
 
@@ -109,7 +114,7 @@ def _earlier(world: World) -> str | None:
     return next((each for each in reversed(values) if each != values[-1]), None)
 
 
-def _in_cluster(action: Callable[[World, Cluster], object], index: int = -1, takes: float = _STEP_TAKES) -> Step:
+def _in_cluster(action: Callable[[World, Cluster], object], index: int = -1) -> Step:
     """An action that changes nothing takes no time, so the search sees that it has been here."""
 
     def step(world: World, referee: Referee) -> None:
@@ -117,7 +122,7 @@ def _in_cluster(action: Callable[[World, Cluster], object], index: int = -1, tak
         before = _versions(cluster)
         action(world, cluster)
         if _versions(cluster) != before:
-            clock.advance(world, takes)
+            clock.advance(world, world.step_takes)
 
     return step
 
@@ -229,7 +234,7 @@ def _pass(crash_before: int | None = None) -> Step:
             for cluster in world.clusters:
                 instance.look(cluster, instance.new_request())
         if instance.writes:
-            clock.advance(world, _STEP_TAKES)
+            clock.advance(world, world.step_takes)
 
     return step
 

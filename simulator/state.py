@@ -162,6 +162,8 @@ class World(Record, kw_only=True):
     """By object, oldest first."""
     vault_skew: float = 0
     caller_skew: float = 0
+    step_takes: float = 3
+    """The time from one step of a search to the next."""
     config: str = "{}"
     """The reconciler's configuration as JSON, without its vaults and clusters."""
     granted: bool = True

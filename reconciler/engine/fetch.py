@@ -1,7 +1,7 @@
 """The two sources of a class's bytes: the vault itself under a grant, and a probe everywhere else."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -11,7 +11,7 @@ from reconciler.adapters.kube.cluster import Cluster, path
 from reconciler.adapters.kube.probe import Failure, Probes
 from reconciler.adapters.parallel import gather_apart
 from reconciler.config.schema import ProbeConfig
-from reconciler.engine.namespaces import PATIENCE, read_apart
+from reconciler.engine.namespaces import PATIENCE, call_apart, read_apart
 from reconciler.engine.versions import by_vault
 from reconciler.kube import conversion
 from reconciler.model import names
@@ -146,11 +146,17 @@ def _is_leftover(cluster: Cluster, copy: ProviderClass, config: ProbeConfig) -> 
     return cluster.kube.now() - copy.created > config.timeout + _LEFTOVER_AFTER
 
 
-def remove_leftovers(cluster: Cluster, classes: Collection[ProviderClass], config: ProbeConfig) -> None:
+def remove_leftovers(
+    cluster: Cluster, classes: Iterable[ProviderClass], config: ProbeConfig, everyone: Collection[str]
+) -> None:
     """Probes that outlived their deadline, since whoever started them crashed or no longer needs them."""
-    for each in classes:
-        if conversion.is_probe(each.name, each.labels) and _is_leftover(cluster, each, config):
-            _remove(cluster, each.namespace, each.name)
+    old = (each for each in classes if conversion.is_probe(each.name, each.labels))
+    calls = [
+        (each.namespace, partial(_remove, cluster, each.namespace, each.name))
+        for each in old
+        if _is_leftover(cluster, each, config)
+    ]
+    call_apart(cluster, calls, everyone)
 
 
 def remove_scratch_secrets(cluster: Cluster, namespaces: Collection[str] | None) -> None:
@@ -164,8 +170,8 @@ def remove_scratch_secrets(cluster: Cluster, namespaces: Collection[str] | None)
             if key[0] not in unread and (namespaces is None or key[0] in namespaces):
                 cluster.refused_removals.pop(key, None)
         copies = cluster.classes({namespace for namespace, _ in scratch}, names.PROBE_LABEL) if scratch else None
-        for namespace, name in sorted(scratch - {(each.namespace, each.name) for each in copies or ()}):
-            _remove(cluster, namespace, name)
+        strays = sorted(scratch - {(each.namespace, each.name) for each in copies or ()})
+        call_apart(cluster, [(each[0], partial(_remove, cluster, *each)) for each in strays], ())
 
 
 def leftovers(cluster: Cluster) -> list[Result]:

@@ -8,6 +8,7 @@ from reconciler.engine import glance, slots
 from reconciler.engine.fleet import Fleet, Member
 from reconciler.engine.passes import Pass
 from reconciler.engine.requeue import Patience, Progress, advance, vanished, waited
+from reconciler.model.results import Reason
 
 _SLOW_PASS = 2.0
 
@@ -27,5 +28,16 @@ def after_pass(
     after = advance(progress, seen, selected, patience, now, random.random(), done.clock_offset)
     slots.release(fleet, member, [each for each in vanished(progress, after) if each.kind.restartable])
     watched = glance.watched(fleet, member, progress, seen, done.acted) if after.due is not None else ()
-    large = progress.large or bool(done.seen and done.seen.spared.get(request))
-    return replace(after, looked=began, slow=now - began > _SLOW_PASS, large=large, watched=watched)
+    slow = now - began > _SLOW_PASS and not progress.large
+    return replace(after, looked=began, slow=slow, large=_large_is_next(progress, after, done), watched=watched)
+
+
+def _large_is_next(before: Progress, after: Progress, done: Pass) -> bool:
+    """While a run has work in large namespaces and in others, they take turns, so that neither waits for the other."""
+    if done.seen is None:
+        return before.large
+    large = done.seen.large.get(before.next_request, frozenset())
+    others = {each.reason for each in after.results if each.in_progress and each.namespace not in large}
+    if done.seen.spares_large:
+        return bool(large) and Reason.SETTLING not in others
+    return before.large and bool(large) and not others

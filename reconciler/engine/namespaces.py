@@ -5,13 +5,15 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TypeVar
 
+from reconciler.adapters import log
 from reconciler.adapters.kube.cluster import Cluster
 from reconciler.adapters.parallel import gather, gather_apart
-from reconciler.model.errors import PermanentError, ServiceError, TemporaryError
+from reconciler.model.errors import PermanentError, ReconcilerError, ServiceError, TemporaryError
 
 T = TypeVar("T")
 
 PATIENCE = 5.0
+_CRASHED = "Crashed"
 _AT_ONCE = 16
 _FEWEST_IN_ONE, _MOST_IN_ONE = 2, 8
 
@@ -20,18 +22,28 @@ def read_apart(
     cluster: Cluster, namespaces: Collection[str] | None, read: Callable[[Collection[str] | None], T]
 ) -> tuple[list[T], dict[str, ServiceError]]:
     """What `read` gave for the namespaces that answered, and the error of each other one. None means all."""
+
+    def guarded(chosen: Collection[str] | None) -> T:
+        try:
+            return read(chosen)
+        except ReconcilerError:
+            raise
+        except Exception as error:
+            # Whatever a tenant's objects do to our reading of them stays within their namespace.
+            raise PermanentError(log.crash("pass.crashed", error), code=_CRASHED) from None
+
     chosen = cluster.one_by_one(namespaces)
     if chosen is None:
         try:
-            return [read(namespaces)], {}
+            return [guarded(namespaces)], {}
         except PermanentError as error:
-            if namespaces is None or error.status != 403:
+            if namespaces is None or (error.status != 403 and error.code != _CRASHED):
                 raise
         chosen = sorted(namespaces)
 
     def attempt(namespace: str) -> list[T] | ServiceError:
         try:
-            return [read([namespace])]
+            return [guarded([namespace])]
         except ServiceError as error:
             return error
 

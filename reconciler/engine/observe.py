@@ -1,6 +1,6 @@
 """Reads from one cluster what the planner needs for some requests."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -20,7 +20,7 @@ from reconciler.planner.drift import is_suspect
 from reconciler.planner.evidence.usage import Graph, graph
 
 _MOST_READS = 3
-# With more objects than this, a class takes seconds to judge.
+# With more objects than this, a namespace takes seconds to judge.
 _LARGE = 100
 _NOTHING_TO_DO = frozenset({Reason.UNUSED, Reason.UP_TO_DATE, Reason.CLASS_INVALID, Reason.VAULT_NOT_LISTED})
 
@@ -39,8 +39,10 @@ class Observation:
     """For an event, the broken classes of its vault whose text does not mention its objects."""
     dormant: frozenset[str] = frozenset()
     """The marks, among those given, of the classes that a heal has passed over."""
-    spared: Mapping[Request, frozenset[str]] = field(default_factory=dict)
-    """The namespaces of each request that are left to a pass of their own, and are not in `selected` either."""
+    large: Mapping[Request, frozenset[str]] = field(default_factory=dict)
+    """The namespaces in which each request selects very many objects."""
+    spares_large: bool = False
+    """Those are left to a pass of their own, and are not in `selected` either."""
     near: bool = False
     """Some pods were left out, so this is good for starting a rotation but not for judging one."""
 
@@ -86,7 +88,7 @@ def observe(
     """None if the cluster has no driver. A heal passes over the classes whose `mark` is in `dormant`.
 
     With `near`, only those pods of a crowded namespace are read whose controller's template uses one of the classes.
-    With `spares_large`, a request leaves out each namespace in which it selects a large class.
+    With `spares_large`, a request leaves out each namespace in which its classes have very many objects.
     """
     lists, unlisted = read_apart(cluster, namespaces_of(requests), cluster.classes)
     if unlisted and not lists:
@@ -98,7 +100,7 @@ def observe(
     azure = [each for each in real if each.provider == "azure"]
     by_scopes: dict[tuple[Scope, ...], list[ProviderClass]] = {}
     overridden: dict[tuple[Scope, ...], set[tuple[str, str]]] = {}
-    selected, unrelated, spared, passed_over = {}, {}, {}, frozenset[str]()
+    selected, unrelated, large, passed_over = {}, {}, {}, frozenset[str]()
     for request in requests:
         if request.scopes not in by_scopes:
             by_scopes[request.scopes] = select(request.scopes, azure, cluster.kube.name)
@@ -111,9 +113,9 @@ def observe(
         elif request.trigger is Trigger.EVENT:
             unrelated[request] = [each for each in chosen if is_unrelated(request, each)]
             chosen = [each for each in chosen if not is_unrelated(request, each)]
-        spared[request] = frozenset(each.namespace for each in chosen if spares_large and len(each.objects) > _LARGE)
+        large[request] = _large_namespaces(chosen)
         pairs = {(each.namespace, each.name) for each in chosen} | overridden[request.scopes]
-        selected[request] = frozenset(pair for pair in pairs if pair[0] not in spared[request])
+        selected[request] = frozenset(pair for pair in pairs if not (spares_large and pair[0] in large[request]))
     names = _by_namespace(pair for pairs in selected.values() for pair in pairs)
     classes: dict[str, dict[str, ProviderClass]] = defaultdict(dict)
     for each in real:
@@ -156,9 +158,15 @@ def observe(
         },
         unrelated,
         passed_over,
-        spared,
+        large,
+        spares_large,
         bool(partly),
     )
+
+
+def _large_namespaces(classes: Iterable[ProviderClass]) -> frozenset[str]:
+    sizes = Counter(each.namespace for each in classes for _ in each.objects)
+    return frozenset(namespace for namespace, size in sizes.items() if size > _LARGE)
 
 
 def is_unrelated(request: Request, provider: ProviderClass) -> bool:

@@ -26,7 +26,7 @@ _VERSION_SHOWS_WITHIN = 60
 _JUST_BEGUN = 10
 _FEW_CLUSTERS = 2
 _NO_DRIVER = Verdict(State.SKIPPED, Reason.NO_DRIVER, "The Secrets Store CSI driver is not installed here.")
-_SPARED = Verdict(State.WAITING, Reason.QUEUED, "This namespace has a large class, so it gets a pass of its own.")
+_SPARED = Verdict(State.WAITING, Reason.QUEUED, "Its classes have very many objects, so it gets a pass of its own.")
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Pass:
         for namespace, error in sorted(seen.unread.get(request, {}).items()):
             verdict = unread_verdict(error, self.ended + self.clock_offset)
             yield Result.of(verdict, self.cluster, namespace, Kind.CLUSTER, self.cluster)
-        for namespace in sorted(seen.spared.get(request, ())):
+        for namespace in sorted(seen.large.get(request, ()) if seen.spares_large else ()):
             yield Result.of(_SPARED, self.cluster, namespace, Kind.CLUSTER, self.cluster)
         for each in seen.unrelated.get(request, ()):
             verdict = Verdict(State.UNKNOWN, Reason.CLASS_INVALID, f"Class {each.name}: {each.problem}")
@@ -188,7 +188,8 @@ def _run(
     if seen is None:
         return Pass(member.name, [cluster_result(member, _NO_DRIVER)])
     if not read_only:
-        fetch.remove_leftovers(cluster, seen.classes, config.probe)
+        own = (each for each in seen.classes if each.namespace in seen.snapshots)
+        fetch.remove_leftovers(cluster, own, config.probe, seen.snapshots)
 
     needed = {
         ref
@@ -223,6 +224,10 @@ def _run(
     results = steps.run()
     if not read_only and rules.has_later_waves:
         halts.remember(fleet.table, member.name, results, seen.names())
+    # An event does not tidy up after namespaces that it has nothing to do with.
+    if not read_only and any(each.trigger is not Trigger.EVENT for each in requests):
+        others = (each for each in seen.classes if each.namespace not in seen.snapshots)
+        fetch.remove_leftovers(cluster, others, config.probe, seen.snapshots)
     if not read_only and any(each.trigger in (Trigger.SWEEP, Trigger.MANUAL) for each in requests):
         fetch.remove_scratch_secrets(cluster, namespaces_of(requests))
     ended, leftovers = fleet.clock.now(), fetch.leftovers(cluster)

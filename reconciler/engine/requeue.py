@@ -42,7 +42,7 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     slow: bool = False
     """That pass took long, so the next one is not shared with runs that are quick."""
     large: bool = False
-    """It concerns a large class, and shares passes only with other runs that do."""
+    """Its next pass takes in its large namespaces, and is shared only with other runs like it."""
     watched: tuple[Watched, ...] = ()
 
     @property
@@ -185,7 +185,8 @@ def backoff(errors: int, jitter: float) -> float:
 
 
 def _states(results: Collection[Result]) -> set[object]:
-    return {(each.target, each.state, each.reason) for each in results}
+    """A large namespace is queued in every other pass, which is no news."""
+    return {(each.target, each.state, each.reason) for each in results if each.reason is not Reason.QUEUED}
 
 
 def given_up(result: Result) -> Result:

@@ -10,9 +10,9 @@ from msgspec import structs
 
 from reconciler.adapters.kube.cluster import Cluster
 from reconciler.adapters.kube.probe import Failure
-from reconciler.adapters.parallel import gather
 from reconciler.engine import apply, eviction, fetch, slots
 from reconciler.engine.fleet import Fleet
+from reconciler.engine.namespaces import call_apart
 from reconciler.engine.observe import Observation
 from reconciler.engine.planning import plan_apart
 from reconciler.engine.preflight import Preflights
@@ -68,7 +68,8 @@ class Steps:
     def run(self) -> list[Result]:
         self._prepare()
         verdicts = {} if self._rules.read_only else self._restart()
-        gather([partial(apply.announce, self._cluster, notice) for notice in self._notices])
+        notices = [(each.namespace, partial(apply.announce, self._cluster, each)) for each in self._notices]
+        call_apart(self._cluster, notices, self._situations)
         return [
             result.judged(verdict)
             if (verdict := verdicts.get(_slot(result.namespace, result.kind, result.name)))
@@ -236,12 +237,11 @@ class Steps:
                 self.acted = True
                 self._notices.append(outcome)
                 counted[outcome.namespace, orders[key].ledger_class].append(orders[key])
-        gather(
-            [
-                partial(apply.count_tries, self._cluster, self._graphs[namespace].classes[name], each)
-                for (namespace, name), each in counted.items()
-            ]
-        )
+        counts = [
+            (namespace, partial(apply.count_tries, self._cluster, self._graphs[namespace].classes[name], each))
+            for (namespace, name), each in counted.items()
+        ]
+        call_apart(self._cluster, counts, self._situations)
         return verdicts
 
     def _evict(self, orders: Mapping[str, Restart]) -> dict[str, Verdict]:

@@ -183,7 +183,8 @@ def _pods_of(amount: int | str | None, default: int | str, desired: int) -> floa
     amount = default if amount is None else amount
     if isinstance(amount, int):
         return amount
-    return desired * int(amount[:-1]) / 100 if amount[:-1].isdecimal() else 0
+    # The API server takes a percentage of any length.
+    return desired * min(float(amount[:-1]), 100) / 100 if amount[:-1].isdecimal() else 0
 
 
 def _stops_first(kind: Kind, strategy: wire.Strategy, desired: int) -> bool:

@@ -3,7 +3,9 @@
 Both hold names, version ids and times, never a value or a digest of one. Losing either costs only evidence.
 """
 
+import base64
 import re
+import zlib
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import TypeVar
@@ -16,6 +18,8 @@ from reconciler.model.cluster import ProviderClass, Workload
 from reconciler.model.results import Reason
 
 FORMAT = 1
+# A class's annotations hold 256 KiB in all, and `kubectl apply` keeps a copy of the class there too.
+_PACKED, _LONGEST_PLAIN, _LONGEST_UNPACKED = "zlib:", 64 * 1024, 8 * 1024 * 1024
 _RECIPE = re.compile(r"([^/]+)/[^/]+/([0-9a-z-]+)")
 _STORED_RECIPE = re.compile(f'"recipe":"{_RECIPE.pattern}')
 
@@ -250,15 +254,26 @@ def _read(text: str | None, shape: type[_Stored]) -> _Stored | None:
     return stored if stored.v == FORMAT else None
 
 
+def _ledger_text(provider: ProviderClass) -> str:
+    text = provider.annotations.get(names.LEDGER, "")
+    if not text.startswith(_PACKED):
+        return text
+    try:
+        packed = base64.b64decode(text.removeprefix(_PACKED))
+        return zlib.decompressobj().decompress(packed, _LONGEST_UNPACKED).decode()
+    except (ValueError, zlib.error):
+        return ""
+
+
 def ledger_of(provider: ProviderClass) -> Ledger:
     """The class's ledger. One that was damaged, or copied from another class, counts as empty."""
-    ledger = _read(provider.annotations.get(names.LEDGER), Ledger)
+    ledger = _read(_ledger_text(provider), Ledger)
     return ledger if ledger and ledger.uid == provider.uid else Ledger(FORMAT, provider.uid)
 
 
 def recorded_objects(provider: ProviderClass) -> list[tuple[str, str]]:
     """The vault and name behind each file in its ledger. Every event asks this of every class, so nothing is parsed."""
-    return _STORED_RECIPE.findall(provider.annotations.get(names.LEDGER, ""))
+    return _STORED_RECIPE.findall(_ledger_text(provider))
 
 
 def restart_of(workload: Workload) -> RestartRecord | None:
@@ -266,4 +281,7 @@ def restart_of(workload: Workload) -> RestartRecord | None:
 
 
 def dump(stored: Ledger | RestartRecord) -> str:
-    return msgspec.json.encode(stored, order="deterministic").decode()
+    text = msgspec.json.encode(stored, order="deterministic")
+    if isinstance(stored, Ledger) and len(text) > _LONGEST_PLAIN:
+        return _PACKED + base64.b64encode(zlib.compress(text)).decode()
+    return text.decode()

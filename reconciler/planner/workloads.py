@@ -262,8 +262,9 @@ def _wait_for_others(rollout: Rollout, causes: Collection[Holding], secrets: Col
     workload, health = rollout.workload, rollout.health
     if not workload.rolling or workload.manual or any(map(health.crashing, workload.pods)):
         return None
-    # A rollout that hangs on a missing key moves again once the key is there.
-    repaired = [health.now if not each.right else each.record.written if each.record else 0 for each in secrets]
+    # A rollout that hangs on a missing key moves again once the key is there. To undo a revert gives it no more time.
+    steady = (each for each in secrets if not each.reverts(health.now))
+    repaired = [health.now if not each.right else each.record.written if each.record else 0 for each in steady]
     hung = any(pod.waiting for pod in workload.pods)
     if health.now - max(workload.edited, rollout.last_activity, *(repaired if hung else ())) > health.deadline:
         return None

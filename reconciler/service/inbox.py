@@ -93,7 +93,7 @@ def _look(service: Service, member: Member, runs: Mapping[str, Progress]) -> Pas
     routine, whole = all(map(is_routine_heal, requests)), any(Scope() in each.scopes for each in requests)
     dormant = service.records.dormant(member.name) if whole else frozenset()
     due = max(each.due or 0 for each in runs.values())
-    spares_large = not whole and not any(each.large for each in runs.values())
+    spares_large = not (whole or member.observes) and not any(each.large for each in runs.values())
     try:
         with telemetry.pass_span(member.name, list(runs)) as results:
             done = run_pass(service.fleet, member, requests, due=due, dormant=dormant, spares_large=spares_large)

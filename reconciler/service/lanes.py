@@ -20,9 +20,9 @@ SUPERSEDED = "superseded"
 _YOUNG_TURNS, _YOUNG_FOR = 2, 1.0
 # When passes are slow because the instance or the cluster is overloaded, each further turn makes all of them slower.
 _MOST_TURNS = 3
-_SLOW, _LARGE = "slow", "large"
+_SLOW, _LARGE, _LARGE_AND_FAILING = "slow", "large", "large, failing"
 # Two passes over one large class would only spoil each other's writes.
-_FEWER_TURNS = {_SLOW: 2, _LARGE: 1}
+_FEWER_TURNS = {_SLOW: 2, _LARGE: 1, _LARGE_AND_FAILING: 1}
 _MOST_RUNS = 500
 _SURELY_LATER = 60
 
@@ -66,7 +66,7 @@ def _lane(run_id: str, progress: Progress) -> str:
     if run_id == HEAL_KEY:
         return HEAL_KEY
     if progress.large:
-        return f"{_LARGE}, failing" if progress.errors else _LARGE
+        return _LARGE_AND_FAILING if progress.errors else _LARGE
     if progress.slow or progress.errors:
         return _SLOW
     if request.by_timer:

@@ -21,3 +21,13 @@ def test_a_rotation_reaches_every_kind_of_workload_once(granted, driver, polling
     assert sim.event().outcome == "current"
     assert [(site.values(name), site.restarts(name)) for name in names] == [({"two"}, 1)] * 3
     assert list(site.cluster.classes) == ["app"]
+
+
+def test_rewriting_a_secret_that_keeps_being_reverted_does_not_prolong_the_wait_for_a_hung_rollout():
+    sim = Simulation(driver="1.6").deploy(app_class(), web(1))
+    (site,) = sim.sites
+    sim.resync()
+    site.cluster.denied = ["default"]
+    site.deploy(web(1, image="next"))
+
+    assert sim.rotate(timeout=3000).verdict("Deployment/web") == ("failed", "deadline")

@@ -70,7 +70,7 @@ def test_a_workload_that_surges_needs_no_preflight_to_keep_serving(serving, work
 
     result = sim.rotate().result("Deployment/web")
 
-    assert (result.reason, "that image is banned" in result.message) == ("deadline", True)
+    assert (result.reason, "did not admit it" in result.message) == ("deadline", True)
     assert min(counts) == workload["spec"]["replicas"]
 
 

@@ -17,6 +17,7 @@ from reconciler.service import lanes, worker
 from reconciler.service.bounds import storable
 from reconciler.service.lease import Turn
 from reconciler.service.submit import Service
+from simulator import people
 from simulator.product import Instance, one_thread
 from simulator.simulation import LONG_AGO, Simulation, app_class, reader, web
 from simulator.state import NAMESPACE, VAULT
@@ -133,6 +134,20 @@ def test_a_class_of_500_objects_is_rotated_and_the_results_for_90_deployments_fi
     assert sum(map(len, sim.sites[0].cluster.classes["app"].section("annotations").values())) < 256 * 1024
     stored = storable(msgspec.structs.replace(ran.result("Deployment/web0"), name=f"web{n}") for n in range(90))
     assert len(stored) == 90 and len(zlib.compress(msgspec.json.encode(stored))) < 960_000
+
+
+def test_a_large_ledger_is_packed_and_one_that_cannot_fit_is_refused():
+    sim = tenant(260, 1)
+    (site,) = sim.sites
+    sim.rotate()
+    fields = site.cluster.classes["app"].fields
+    assert (fields[people.LEDGER][:5], len(fields[people.LEDGER]) < 32_000) == ("zlib:", True)
+    assert (sim.event().outcome, site.restarts("web0")) == ("current", 1)
+
+    fields["annotations/notes"] = "x" * 255 * 1024
+    refused = sim.rotate("three").result("Secret/s")
+
+    assert (refused.state, "Split the class" in refused.message, site.secret()) == ("blocked", True, {"pw": "two"})
 
 
 def test_planning_takes_no_more_steps_for_each_object_in_a_large_class_than_in_a_small_one():

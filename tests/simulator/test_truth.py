@@ -605,3 +605,12 @@ def test_a_reader_whose_class_got_an_old_ledger_is_restarted_when_its_window_ope
     sim.wait(sim.resync().result("Deployment/reader").retry_at - sim.world.now + 5)
 
     assert (sim.resync().outcome, site.values("reader"), site.restarts("reader")) == ("done", {"two"}, 1)
+
+
+def test_a_rollback_after_a_lost_ledger_restarts_no_reader_that_never_left_the_value(sim):
+    (site,) = sim.sites
+    site.deploy(reader(annotations=LATER))
+    sim.rotate()
+    site.lose_ledger()
+
+    assert (sim.rotate("one", now=True).verdict("Deployment/reader"), site.restarts("reader")) == (UNKNOWN, 0)

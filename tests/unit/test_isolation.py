@@ -89,6 +89,37 @@ def test_another_refusal_is_quoted_unless_it_holds_a_value_of_its_namespace(form
     assert form.decode()[:8] not in refused("PATCH", DEPLOYMENT, f"It reads {form.decode()}.", values=values)
 
 
+@pytest.mark.parametrize(
+    ("value", "quoted"),
+    [
+        ('{"user":"app","password":"marker-7f3a"}', '"{\\"user\\":\\"app\\",\\"password\\":\\"marker-7f3a\\"}"'),
+        ("Server=db;User=app;Password=marker-7f3a", "Password=marker-7f3a"),
+        ("postgres://app:markermarker@db", "markermarker"),
+        ("marker7", "marker7"),
+    ],
+    ids=["escaped", "one field", "part of a URL", "short"],
+)
+def test_a_value_is_recognised_as_servers_quote_it_and_its_ordinary_words_are_not(value, quoted):
+    values = SeenValues()
+    values.add("shop", [value.encode()])
+
+    assert "marker" not in refused("PATCH", DEPLOYMENT, f"It reads {quoted}.", values=values)
+    assert "postgres" in refused("PATCH", DEPLOYMENT, "Server postgres needs a Password or password", values=values)
+
+
+def test_namespaces_whose_reads_time_out_close_the_cluster_to_another_only_once_they_are_several():
+    clock = SteppedClock()
+    breaker = Breaker(clock, lambda _: TemporaryError("Known to be down."))
+
+    def call(part):
+        with pytest.raises(TemporaryError) as caught, breaker.call(part=part):
+            clock.sleep(20)
+            raise TemporaryError("Timed out.")
+        return str(caught.value) == "Timed out."
+
+    assert [call(each) for each in ("a", "a", "", "b", "c", "d")] == [True, False, False, True, True, False]
+
+
 def test_a_service_that_timed_out_is_tried_by_one_caller_with_backoff():
     clock = SteppedClock()
     breaker = Breaker(clock, lambda wait: TemporaryError("Known to be down.", retry_after=wait))

@@ -80,6 +80,14 @@ def test_stuck_rollouts_of_one_namespace_leave_slots_for_its_neighbours(config):
     assert (len(stuck), len(second), len(third)) == (8, 1, 1)
 
 
+def test_one_namespace_that_is_stuck_in_every_cluster_leaves_a_vault_slot_for_another():
+    slots, config = (), caps(10, 25)
+    for number in range(20):
+        slots, _ = ask(slots, config, workloads("aaa", 30), cluster=f"cluster-{number}")
+
+    assert (sum(not each.waiting for each in slots), len(ask(slots, config, workloads("shop", 1))[1])) == (23, 1)
+
+
 def test_a_namespace_that_has_the_cluster_to_itself_gets_every_slot():
     assert len(ask((), caps(10, namespaces=["aaa"]), workloads("aaa", 30))[1]) == 10
 

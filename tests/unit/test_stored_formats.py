@@ -12,7 +12,7 @@ from reconciler.adapters.azure.aks import StoredEndpoint, StoredGroup
 from reconciler.adapters.storage.account import StorageTable
 from reconciler.engine.requeue import Progress
 from reconciler.engine.versions import Throttle
-from reconciler.model.ledger import ledger_of, restart_of
+from reconciler.model.ledger import ledger_of, recorded_objects, restart_of
 from reconciler.model.results import Result
 from reconciler.model.vault import History
 from reconciler.notify.news import Memory
@@ -23,6 +23,7 @@ from reconciler.service.duplicates import First
 from reconciler.service.lease import Lock
 from reconciler.service.store import CaughtUp, Part, Records, Run
 from reconciler.service.worker import read_wake
+from tests.unit.planner.records import provider
 
 RUN = "1798182491189-97558b41da76"
 ALPHA = "15070794f9a7cc24"
@@ -115,6 +116,13 @@ LATER_LEDGER = """{"v":1,"uid":"class-uid","generation":3,"seen":4,"former":{"kv
 LATER_RESTART = RESTART.replace('"replicas":2', '"replicas":2,"serving":1,"untried":["kv/db"],"unchecked":["claims"]')
 
 
+PACKED_LEDGER = (
+    "zlib:eJwdi8EKgCAQBf/lnTekuvk3pltIYrFrXsR/z7oMA8M0VNiZ8MQAC5+c6vQ54eDM4"
+    "kq8MuxK2GNihW0I20dhH28ey1mNshcuZgRCZdF/QV3Qe38BxZ4fLg=="
+)
+PADDED_LEDGER = b'{"v":1,"uid":"class-uid","generation":3' + b" " * 2**23 + b"}"
+
+
 def assert_whole(opened, sample):
     """A later release may add fields, but must keep each of the sample's."""
 
@@ -159,6 +167,26 @@ def test_a_large_row_is_compressed_across_properties(entities):
     assert_whole(table.get("p", "old").read(shape), sample)
     assert table.get("p", "new").read(list[str]) == large
     assert "zlib01" in entities.get_entity("p", "new")
+
+
+@pytest.mark.parametrize(
+    ("text", "generation"),
+    [
+        (
+            PACKED_LEDGER,
+            3,
+        ),
+        ("zlib:not base64", 0),
+        ("zlib:AAAA", 0),
+        (f"zlib:{base64.b64encode(zlib.compress(PADDED_LEDGER)).decode()}", 0),
+    ],
+    ids=["whole", "not base64", "not zlib", "past the limit"],
+)
+def test_a_packed_ledger_opens_and_a_damaged_one_counts_as_empty(text, generation):
+    packed = msgspec.structs.replace(provider(), uid="class-uid", annotations={"kv-reconciler/ledger": text})
+
+    assert ledger_of(packed).generation == generation
+    assert recorded_objects(packed) == ([("kv", "db")] if generation else [])
 
 
 def test_a_row_that_cannot_be_read_hides_no_other(entities):

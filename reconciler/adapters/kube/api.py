@@ -13,7 +13,7 @@ import urllib3
 from reconciler.adapters.breaker import Breaker
 from reconciler.adapters.clock import Clock, ServerClock
 from reconciler.adapters.kube.connection import Connection
-from reconciler.adapters.kube.refusals import WITHHELD, SeenValues, refusal
+from reconciler.adapters.kube.refusals import WITHHELD, SeenValues, namespace_in, refusal
 from reconciler.adapters.retry import retry_after
 from reconciler.kube import wire
 from reconciler.model import names
@@ -135,7 +135,7 @@ class Kube:
     ) -> T:
         target = f"{path}?{urlencode(query)}" if query else path
         headers = {"Accept": accept, "Content-Type": content_type, **_HEADERS}
-        with self._breaker.call(telling=method == "GET"):
+        with self._breaker.call(telling=method == "GET", part=namespace_in(path)):
             status, data, wait = self._exchange(method, target, headers, body)
             if status == 401:
                 self._reset()

@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, datetime
@@ -10,9 +11,11 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
+from msgspec.structs import replace
 
 from reconciler.adapters import log
 from reconciler.adapters.kube.api import APPLY_PATCH, Kube
+from reconciler.adapters.kube.refusals import without_policy_words
 from reconciler.adapters.kube.selectors import any_of
 from reconciler.adapters.parallel import gather
 from reconciler.kube import configured, conversion, wire, workloads
@@ -44,6 +47,7 @@ _MOST_ONE_BY_ONE = 100
 # Pods in one namespace.
 CROWDED = 500
 _MOST_REMEMBERED = 20_000
+_MOST_ANNOTATION_BYTES = 256 * 1024
 LIVE_PODS = "status.phase!=Succeeded,status.phase!=Failed"
 
 
@@ -66,6 +70,7 @@ class Cluster:
         self._namespaces = namespaces
         self.kinds = WORKLOAD_KINDS | {each.kind: each for each in kinds}
         self._absent_until: dict[Kind, float] = {}
+        self._refused_until: dict[tuple[Kind, str], float] = {}
         self._converted: dict[str, ProviderClass] = {}
         self._pod_labels: dict[tuple[str, str, str], Mapping[str, str]] = {}
         self.crowded: set[str] = set()
@@ -233,7 +238,12 @@ class Cluster:
             self._pod_labels.clear()
         selector = raw.spec.selector or wire.Selector()
         self._pod_labels[raw.metadata.namespace, kind, raw.metadata.name] = selector.match_labels or {}
-        return workloads.controller(kind, raw)
+        found = workloads.controller(kind, raw)
+        if not found.complaint:
+            return found
+        return replace(
+            found, complaint=self.kube.quotable(found.namespace, without_policy_words(found.complaint[:600]))
+        )
 
     def _controllers(self, kind: Kind, namespaces: Collection[str]) -> list[Workload]:
         if self.kube.clock.monotonic() < self._absent_until.get(kind, 0):
@@ -258,14 +268,21 @@ class Cluster:
 
     def _of_configured_kind(self, kind: WorkloadKind, namespaces: Collection[str]) -> list[Workload]:
         """Without the resource or the right to list it, rotation goes on, and the pods are judged by their owners."""
+        now = self.kube.clock.monotonic()
+        allowed = [each for each in namespaces if now >= self._refused_until.get((kind.kind, each), 0)]
         try:
-            return list(filter(None, self._list(kind, _Custom, namespaces, partial(self._custom, kind))))
+            return list(filter(None, self._list(kind, _Custom, allowed, partial(self._custom, kind))))
         except PermanentError as error:
-            if error.status not in (403, 404):
+            if error.status == 404:
+                self._absent_until[kind.kind] = now + _RECHECK_KIND_AFTER
+            elif error.status != 403:
                 raise
-            if error.status == 403:
+            elif len(allowed) > 1:
+                lists = gather([partial(self._of_configured_kind, kind, [each]) for each in allowed])
+                return [each for found in lists for each in found]
+            else:
                 log.event("kind.not-listed", logging.WARNING, kind=kind.kind.value, message=str(error))
-            self._absent_until[kind.kind] = self.kube.clock.monotonic() + _RECHECK_KIND_AFTER
+                self._refused_until[kind.kind, allowed[0]] = now + _RECHECK_KIND_AFTER
             return []
 
     def _custom(self, kind: WorkloadKind, raw: "_Custom") -> Workload | None:
@@ -313,6 +330,12 @@ class Cluster:
 
     def write_ledger(self, provider: ProviderClass, record: ledger.Ledger) -> ProviderClass:
         text = ledger.dump(record)
+        others = sum(len(key) + len(each.encode()) for key, each in provider.annotations.items() if key != names.LEDGER)
+        if others + len(names.LEDGER) + len(text) > _MOST_ANNOTATION_BYTES:
+            raise PermanentError(
+                f"The ledger of class {provider.name} takes {len(text):,} bytes and its other annotations {others:,}, "
+                f"but Kubernetes allows {_MOST_ANNOTATION_BYTES:,} in all. Split the class."
+            )
         metadata = {"resourceVersion": provider.resource_version, "annotations": {names.LEDGER: text}}
         at = path(Kind.CLASS, provider.namespace, provider.name)
         written = conversion.provider_class(self.kube.patch(at, {"metadata": metadata}, wire.ProviderClass))
@@ -405,6 +428,8 @@ class Cluster:
                 raise self._not_kept(f"the annotation {names.RESTARTED} of {seen.title}")
             if seen.kind is not Kind.ROLLOUT and written.template_annotations.get(names.REVISION) != record.revision:
                 raise self._not_kept(f"the annotation {names.REVISION} in the pod template of {seen.title}")
+            if seen.kind is Kind.ROLLOUT and (written.restart_at or 0) < math.floor(record.at):
+                raise self._not_kept(f"spec.restartAt of {seen.title}")
             return current
 
         def unchanged() -> Workload | None:

@@ -342,10 +342,19 @@ def _until_written(facts: KeyFacts, past: Timeline, *, wrong: bool, had_it: bool
     contested = facts.same_secret and facts.record is not None and facts.record.contested and had_it
     due = contested or (wrong and (facts.by_driver or facts.by_us or (facts.old is not None and not had_it)))
     # After a rollback the key was right before, and the version that it has now cannot have come before it existed.
-    if had_it and not contested and (version := facts.file.history.find(facts.found or "")):
-        past = then(past, min(version.created, facts.written), Lack.OTHER_BYTES, _ordered_at(facts), certain=False)
+    if not contested and (left := _value_left(facts, had_it)):
+        past = then(past, min(left, facts.written), Lack.OTHER_BYTES, _ordered_at(facts), certain=False)
     past = then(past, facts.written, Lack.OTHER_BYTES, _ordered_at(facts), certain=due)
     return then(past, facts.written + 1, Lack.OTHER_BYTES, _ordered_at(facts), certain=due or wrong)
+
+
+def _value_left(facts: KeyFacts, had_it: bool) -> float:
+    """For a value that has come back, the earliest time at which the key can have got another version. Otherwise 0."""
+    value, history = facts.file.value, facts.file.history
+    if (had_it or value.first < value.born) and (version := history.find(facts.found or "")):
+        return version.created
+    between = (each for each in history.versions if each.id not in value.versions)
+    return min((each.created for each in between if value.first < each.created <= value.born), default=0)
 
 
 def _ordered_at(facts: KeyFacts) -> float:

@@ -2,7 +2,8 @@
 
 A rollout cannot be taken back, so fairness has to come beforehand. Two rules give it:
 
-- The last fifth of a cap goes only to namespaces that hold none of it, so stuck rollouts cannot fill it.
+- The last fifth of a cap goes only to namespaces that hold none of it, so stuck rollouts cannot fill it. One team
+  often has the same namespace in every cluster, so half of that fifth goes only to other names.
 - A namespace that gets no slot at all keeps a place in line, and a freed slot goes to the one that has waited longest.
 """
 
@@ -143,4 +144,7 @@ class _Load:
 
 def _share(cap: int, shared: bool, slot: Slot, holders: Collection[tuple[str, str]]) -> int:
     """How full a cap may be after this slot is taken."""
-    return cap - math.ceil(cap / 5) if shared and slot.tenant in holders else cap
+    reserve = math.ceil(cap / 5) if shared else 0
+    if slot.tenant in holders:
+        return cap - reserve
+    return cap - reserve // 2 if any(namespace == slot.tenant[1] for _, namespace in holders) else cap
