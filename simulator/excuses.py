@@ -32,14 +32,29 @@ def _optional_read_near_a_write(world: World, cluster: Cluster, pod: Pod) -> boo
     return any(each.optional or not each.key for each in reads) and _read_near_a_write(world, cluster, pod)
 
 
+def note_mending(world: World, cluster: Cluster) -> None:
+    ours = cluster.secrets["s"].managers.get(f"{OURS}/Apply") if "s" in cluster.secrets else None
+    if _unmended(cluster) and ours and "data/pw" in ours.fields and truth.secret_is_right(world, cluster, "s"):
+        cluster.mended = world.now
+
+
+def _unmended(cluster: Cluster) -> bool:
+    return any(each.by != OURS and each.at >= cluster.mended for each in cluster.changes)
+
+
+def _before_mending(cluster: Cluster, pod: Pod) -> bool:
+    """Another's write excuses nothing for a pod that was made after we had put the Secret right."""
+    return _reads_secret(pod) and (cluster.ledger_lost or _unmended(cluster) or pod.created <= cluster.mended + _MARGIN)
+
+
 def _secret_was_disturbed(world: World, cluster: Cluster, pod: Pod) -> bool:
     """Someone else deleted the Secret, or put other bytes in it, and nothing shows since when."""
-    return _reads_secret(pod) and any(each.by != OURS and each.wrong for each in cluster.changes)
+    return _before_mending(cluster, pod) and any(each.by != OURS and each.wrong for each in cluster.changes)
 
 
 def _written_by_another(world: World, cluster: Cluster, pod: Pod) -> bool:
     """The right bytes came from the driver or a person, after the Secret was made."""
-    return _reads_secret(pod) and any(each.by != OURS for each in cluster.changes[1:])
+    return _before_mending(cluster, pod) and any(each.by != OURS for each in cluster.changes[1:])
 
 
 def _polled_then_rolled_back(world: World, cluster: Cluster, pod: Pod) -> bool:

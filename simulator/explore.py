@@ -175,7 +175,7 @@ def main() -> int:
     arguments, tally, began = parser.parse_args(), Tally(), time.monotonic()
     collect_seldom()
     with Pool(arguments.jobs) as pool:
-        for start in arguments.start or STARTS:
+        for start in sorted(arguments.start or STARTS, key=lambda each: each != arguments.deeper):
             length, known = arguments.length + (start == arguments.deeper), len(tally.violations)
             search(start, length, tally, lambda call, items: pool.imap(call, items, 8))
             print(

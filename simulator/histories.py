@@ -63,6 +63,7 @@ class Start:
 _SLOW_VOLUME = {"env": {}, "secret_volumes": "s/pw", "sub_path": "pw", "pod_annotations": {specs.PULL_SECONDS: "20"}}
 _OPTIONAL = {"env": {}, "container": {"envFrom": [{"secretRef": {"name": "s", "optional": True}}]}}
 _RECREATE = {"spec": {"strategy": {"type": "Recreate"}}}
+_ROTATING = ("half a minute", "new value", "half a minute", "pass")
 _OTHER = manifests.secret("other", {"key": "not from the vault"})
 
 STARTS = {
@@ -87,11 +88,18 @@ STARTS = {
         workloads=(_OTHER, web(1, env={"PW": "s/pw", "KEY": "other/key"}, **_RECREATE)),
         cluster={"hazards": True},
     ),
-    "several steps in one second": Start(
+    "in mid-rotation, polling": Start(workloads=(web(2), reader()), cluster={"polling": True}, then=_ROTATING),
+    "in mid-rotation, several steps a second": Start(
+        workloads=(web(1), reader(**_OPTIONAL)),
+        cluster={"start_delay": 0.05},
+        world={"step_takes": 0.2},
+        then=_ROTATING,
+    ),
+    "in mid-rotation, several steps a second, driver 1.6": Start(
         workloads=(web(1), reader()),
         cluster={"driver": "1.6", "start_delay": 0.05},
         world={"step_takes": 0.2},
-        then=("half a minute", "new value", "half a minute", "pass"),
+        then=_ROTATING,
     ),
     "two waves, Recreate": Start(workloads=(web(1, **_RECREATE),), waves=2),
     "two waves, halted": Start(

@@ -194,6 +194,7 @@ class Referee:
 
     def reported(self, cluster: Cluster, results: Sequence[Result], *, whole: bool) -> None:
         world = self.world
+        excuses.note_mending(world, cluster)
         self._no_leak(" ".join(each.message for each in results))
         for result in results:
             if result.reason == "internal-error":

@@ -147,6 +147,8 @@ class Cluster(Record, kw_only=True):
     failed_on: list[str] = []
     restarted_at: dict[str, float] = {}
     first_look: float = math.inf
+    mended: float = 0
+    """The first pass since another's last write that left Secret `s` right and claimed."""
     ledger_lost: bool = False
     delivered: list[str] = []
     """Bad values that we brought here before any pod had failed on them."""

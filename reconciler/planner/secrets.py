@@ -12,12 +12,13 @@ from reconciler.planner.evidence.keys import Condition
 from reconciler.planner.evidence.secrets import SecretState, owners
 from reconciler.planner.evidence.usage import Graph
 from reconciler.planner.gates import holds
-from reconciler.planner.inputs import Situation
+from reconciler.planner.inputs import CLOCK_MARGIN, Situation
 from reconciler.planner.ledger import next_ledger
 from reconciler.planner.sourcing import PROBING, Sourcing, sourcing
 from reconciler.planner.workloads import WorkloadAssessment
 
 MOST_REWRITES = 3
+_BETWEEN_WRITES = CLOCK_MARGIN + 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +44,11 @@ def plan_class(
     """
     rules, now = situation.rules, situation.now
     trouble = situation.troubles.get(state.name)
-    writable = {each.spec.name: _writable(situation, each, users, hold) for each in state.secrets}
+    early = {each.spec.name: verdict for each in state.secrets if (verdict := _too_soon(situation, state, each))}
+    writable = {
+        each.spec.name: frozenset() if each.spec.name in early else _writable(situation, each, users, hold)
+        for each in state.secrets
+    }
     unverified = any(
         each.having(Condition.UNCHECKED, *writable[each.spec.name])
         for each in state.secrets
@@ -69,7 +74,7 @@ def plan_class(
         records |= {name: record} if record else {}
         writes += [write] if write else []
         held = (
-            hold.verdict
+            early.get(name, hold.verdict)
             if each.having(Condition.WRONG, Condition.ABSENT) and not each.having(*writable[name])
             else None
         )
@@ -86,6 +91,17 @@ def plan_class(
     )
     step = ClassWrite(provider=state.provider, ledger=changed, secrets=tuple(writes), adoptions=adoptions)
     return ClassPlan(source=source, write=step if changed or writes or adoptions else None, secrets=verdicts)
+
+
+def _too_soon(situation: Situation, state: ClassState, secret: SecretState) -> Verdict | None:
+    """If the ledger is lost, only their times tell a repair from the write that our last restart came after."""
+    written, keys = secret.record.written if secret.record else 0, secret.having(Condition.WRONG, Condition.ABSENT)
+    if situation.now >= written + _BETWEEN_WRITES or situation.rules.read_only:
+        return None
+    if not keys or any(key.new_value for key in keys) or all(each.at < written for each in state.ledger.tries.values()):
+        return None
+    message = f"Secret {secret.spec.name} was changed right after our write. It is put right in a moment."
+    return Verdict(State.WAITING, Reason.SETTLING, message, written + _BETWEEN_WRITES)
 
 
 def _writable(

@@ -221,10 +221,12 @@ def _supersedes(rollout: Rollout, causes: Collection[Holding], goal: str, forced
     record, verdict = rollout.record, rollout.verdict
     if not (causes and record and verdict):
         return False
-    if verdict.state is not State.RESTARTING:
-        return forced or goal != record.goal
-    new_pods = (each.pod for each in causes if came_after(each.pod, rollout.workload, record))
-    return goal != record.goal and any(map(rollout.health.faltering, new_pods))
+    new = (each for each in causes if came_after(each.pod, rollout.workload, record))
+    hurt = [each for each in new if rollout.health.faltering(each.pod)]
+    if verdict.state is State.RESTARTING:
+        return goal != record.goal and bool(hurt)
+    # The goal is the same if a pod mounted a version in between that has been taken back. It keeps those files.
+    return forced or goal != record.goal or any(each.secret is None for each in hurt)
 
 
 def _untouchable(workload: Workload, permitted: bool, secrets: Collection[SecretState]) -> Verdict | None:

@@ -14,6 +14,7 @@ UNKNOWN = ("unknown", "no-evidence")
 CURRENT = ("current", "up-to-date")
 VERIFIED = ("verified", "restarted")
 LATER = {"kv-reconciler/window": "Sun 02:00-04:00 UTC"}
+NEVER = {"kv-reconciler/restart": "false"}
 BOTH = {"s": {"pw": "db", "api": "api"}}
 SLOW = {specs.PULL_SECONDS: "20"}
 
@@ -614,3 +615,32 @@ def test_a_rollback_after_a_lost_ledger_restarts_no_reader_that_never_left_the_v
     site.lose_ledger()
 
     assert (sim.rotate("one", now=True).verdict("Deployment/reader"), site.restarts("reader")) == (UNKNOWN, 0)
+
+
+@pytest.mark.parametrize("second", ["a repair", "a new value"])
+def test_a_lost_ledger_does_not_pass_off_a_second_write_as_the_one_before_our_restart(second):
+    sim = Simulation(start_delay=0.05).deploy(app_class(), web(1, env={}, annotations=NEVER), reader())
+    (site,) = sim.sites
+    sim.resync()
+    sim.rotate(wait=False)
+    if second == "a repair":
+        site.edit_secret("typed by hand")
+    sim.wait(0.4)
+    if second == "a new value":
+        sim.set_secret("db", "three")
+    sim.resync(wait=False, crash_before=3)
+    site.lose_ledger()
+
+    sim.resync(force=True)
+
+    assert site.values("reader") == {"two" if second == "a repair" else "three"}
+
+
+def test_a_pod_that_crashes_on_a_version_that_was_taken_back_in_mid_rollout_is_replaced():
+    sim = Simulation().deploy(app_class(), web(1, spec={"strategy": {"type": "Recreate"}}))
+    (site,) = sim.sites
+    sim.rotate(wait=False)
+    sim.set_secret("db", "bad")
+    sim.wait(30)
+
+    assert (sim.rotate("two").outcome, site.values("web", "file:app/db")) == ("done", {"two"})

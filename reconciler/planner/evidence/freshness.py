@@ -180,12 +180,14 @@ def _read(
     if secret is None or pod.placed is None or (started is None and not read.volume):
         return
     for key in secret.read_by([read]):
+        # A restart that was for another version came before this one, however close their times are.
+        ordered = stamp and stamp.versions.get(key.file.wanted.ref.label) in (None, *key.file.head_versions)
         reading = Reading(
             begin=pod.placed if read.volume or started is None else max(pod.placed, started - CLOCK_MARGIN),
             end=now if started is None else max(pod.placed, started),
             volume=read.volume,
             bears=timeline.ABSENT if read.optional else frozenset([] if read.key else [Lack.NO_KEY]),
-            after=stamp.secrets.get(read.secret, 0) if stamp else 0,
+            after=stamp.secrets.get(read.secret, 0) if stamp and ordered else 0,
         )
         freshness, others = timeline.judge(key.timeline, reading, key.file.value)
         if key.condition is Condition.UNCHECKED:
