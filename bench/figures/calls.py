@@ -74,17 +74,21 @@ def _unrelated_classes(lab: Lab, estate: Estate, instance: Instance, proxy: ApiP
                 instance.wait_lines("run.finished", started, number)
         return (len(proxy.requests) + len(_ours(lab, estate)()) - before) // _EVENTS, cpu["function"] / _EVENTS
 
-    without, cpu_without = events()
-    elsewhere, objects = estate.cluster.create_namespace("elsewhere"), [f"part{number}" for number in range(2000)]
-    broken = manifests.provider_class("broken", estate.vault.name, objects, {})
-    broken["spec"]["parameters"]["objects"] += "  - not a mapping\n"
-    elsewhere.apply(broken, manifests.provider_class("large", estate.vault.name, objects, {}))
-    calls, cpu = events()
-    for each in ("broken", "large"):
-        elsewhere.delete("SecretProviderClass", each)
-    title = "API and vault calls of an event beside a large and a broken class of 2,000 other objects each"
-    detail = f"the function's CPU: {duration(cpu)} against {duration(cpu_without)}"
-    return count_at_most(1, title, calls, without, "without them", detail)
+    def beside(size: int) -> tuple[int, float]:
+        objects = [f"part{number}" for number in range(size)]
+        broken = manifests.provider_class("broken", estate.vault.name, objects, {})
+        broken["spec"]["parameters"]["objects"] += "  - not a mapping\n"
+        elsewhere.apply(broken, manifests.provider_class("sound", estate.vault.name, objects, {}))
+        cost = events()
+        for each in ("broken", "sound"):
+            elsewhere.delete("SecretProviderClass", each)
+        return cost
+
+    elsewhere = estate.cluster.create_namespace("elsewhere")
+    (without, _), (small, cpu_small), (large, cpu) = events(), beside(1), beside(2000)
+    title = "API and vault calls of an event beside a sound and a broken class of 2,000 other objects each"
+    detail = f"the function's CPU: {duration(cpu)} against {duration(cpu_small)}; {without} calls without the classes"
+    return count_at_most(1, title, large, small, "one object each", detail)
 
 
 def _long_history(lab: Lab, estate: Estate, instance: Instance, name: str, source: str) -> Figure:

@@ -1,5 +1,6 @@
 """The one service of this worker process. Its connections and caches stay warm between invocations."""
 
+import gc
 import logging
 import sys
 import threading
@@ -35,6 +36,9 @@ def service() -> Service:
                 table.get("locks", "clock")
             # A thread that plans a large class would otherwise keep each other one waiting 5 ms after every read.
             sys.setswitchinterval(0.001)
+            # At the usual pace, looking for garbage is a quarter of the time that it takes to read a crowded namespace.
+            gc.freeze()
+            gc.set_threshold(20_000, 20)
             fleet = Fleet(config, table, credential, table.clock)
             fleet.pauses = PauseStore(table, fleet.clock, queues.note(names.PAUSE_QUEUE))
             _service = Service(fleet, queues)
