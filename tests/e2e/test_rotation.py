@@ -31,9 +31,11 @@ def test_a_first_install_and_replayed_events_change_nothing(probing, vault, name
     deploy_usual(vault, namespace)
 
     assert probing.resync().outcome == "current"
-    assert [each.path.rpartition("/")[2] for each in proxy.writes] == ["app", "s"], "the ledger, and our claim"
+    patches = [each.path.rpartition("/")[2] for each in proxy.writes if each.method == "PATCH"]
+    assert patches == ["app", "s"], "the ledger, and our claim"
+    writes = len(proxy.writes)
     assert [probing.event(vault.event("db")).outcome for _ in range(3)] == ["current"] * 3
-    assert (len(node.starts("web")), rollouts(namespace)) == (2, 0)
+    assert (len(proxy.writes), len(node.starts("web")), rollouts(namespace)) == (writes, 2, 0)
 
 
 def test_of_versions_from_one_second_the_last_wins(reconciler, vault, namespace, node):

@@ -280,9 +280,10 @@ def test_a_hundred_idle_clusters_stay_inside_azures_limits(on_flex, arm, proxy, 
     for _ in range(3):
         heal_from_cold()
         credentials += [each.path for each in arm.writes]
-        if len(credentials) >= 100:
+        if len(set(credentials)) == 100:
             break
-    assert len(set(credentials)) == len(credentials) == 100
+    # An instance that ends between a call and storing its answer costs a second call, as does a lost connection.
+    assert (len(set(credentials)), len(credentials) <= 105) == (100, True)
     heal_from_cold()
     assert [each.path for each in arm.requests if not each.path.endswith("/managedClusters")] == []
     assert len(arm.requests) <= 2, "At most the listing's two pages, once in five minutes."
