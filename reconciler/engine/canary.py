@@ -33,7 +33,7 @@ class CanarySteps(PausableSteps):
         if not new and self._ready == self._candidates().keys():
             return False
         self._vacant = {**self._vacant, **new}
-        self._replan({key: Gate(None, proven_in=each.proven_in) for key, each in self._vacant.items()})
+        self._replan({key: Gate(None, proofs=each.proofs) for key, each in self._vacant.items()})
         if self._preflight():
             self._plan()
         results = [result for each in self._plans.values() for result in each.results]

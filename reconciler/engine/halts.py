@@ -55,7 +55,8 @@ def recall(
     stored = (row.read_or_none(_Halts) if row else None) or ()
 
     def uses(halt: Result) -> Iterator[ObjectUse]:
-        found = (use for each in results if each.namespace == halt.namespace for use in each.objects)
+        same = (each for each in results if each.namespace == halt.namespace and {*each.classes} & {*halt.classes})
+        found = (use for each in same for use in each.objects)
         return (use for use in found if use.object == halt.objects[0].object and not use.pinned)
 
     asked = (each for each in stored if (each.objects[0].object, each.objects[0].wanted) in versions)

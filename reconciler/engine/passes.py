@@ -213,6 +213,7 @@ def _run(
         options,
         read_only,
         has_earlier_waves=bool(earlier),
+        earlier_clusters=frozenset(each.name for each in earlier),
         has_canaries=gated and config.rollouts.canary > 0,
         retry_probes=not read_only and not all(each.by_timer for each in requests),
         since=min(each.started for each in requests) + cluster.kube.clock_offset,
@@ -311,7 +312,7 @@ def _ask_gates(
     own = look(member)
     return {**answers} | {
         (label, version): replace(
-            canary.gate(label, version, own[label], config, now()), untried=each.untried, proven_in=each.proven_in
+            canary.gate(label, version, own[label], config, now()), untried=each.untried, proofs=each.proofs
         )
         for (label, version), each in through.items()
     }

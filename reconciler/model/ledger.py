@@ -146,8 +146,10 @@ class Halt(Struct, frozen=True, kw_only=True):
 
     object: str
     version: str
+    target: str
+    """The title of what failed."""
     place: str
-    """`CLUSTER/NAMESPACE` of the failure."""
+    """Its `CLUSTER/NAMESPACE`."""
     at: float
 
 

@@ -35,6 +35,7 @@ class Rules:
     since: float = 0
     """When the run began. What was changed since then is `verified` rather than `current`."""
     has_canaries: bool = False
+    earlier_clusters: frozenset[str] = frozenset()
 
     @property
     def is_gated(self) -> bool:
@@ -48,6 +49,15 @@ class Rules:
         return bool(self.config.discover) or max(waves.values()) > waves.get(self.cluster, 0)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Witness:
+    """A target of an earlier wave that has failed on a value, or has proven it."""
+
+    target: str
+    place: str
+    since: float = 0
+
+
 @dataclass(frozen=True)
 class Gate:
     """What the earlier waves, and then the cluster's canaries, say about one value."""
@@ -58,10 +68,9 @@ class Gate:
     """It is kept back, and pods that hold it are failing."""
     untried: bool = False
     """It passes though no pod has run it."""
-    failed_in: str = ""
-    """`CLUSTER/NAMESPACE` of the earlier wave's failure that halts it."""
-    proven_in: frozenset[str] = frozenset()
-    """The same, of each workload there that has proven it."""
+    failure: Witness | None = None
+    """What failed on it in an earlier wave."""
+    proofs: frozenset[Witness] = frozenset()
     keeping_up: bool = False
     """It waits only for healthy rollouts, in workloads that are serving on a recent version."""
     vacancies: int = 0

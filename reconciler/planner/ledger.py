@@ -38,6 +38,7 @@ def next_ledger(
     }
     # While the generation differs, the heal timer keeps coming back to the class.
     unfinished = any(user.causes and user.moving for user in users)
+    released = holds.released(situation, state)
     ledger = replace(
         old,
         generation=old.generation if unfinished else state.provider.generation,
@@ -48,8 +49,8 @@ def next_ledger(
         endings=_endings(situation, old, users),
         failures=_failures(situation, state, users),
         evictions=eviction.next_evictions(situation, old, (user.rollout for user in users)),
-        released=holds.released(situation, state),
-        halts=halts.next_halts(situation, state) if situation.rules.has_earlier_waves else (),
+        released=released,
+        halts=halts.next_halts(situation, state, released) if situation.rules.has_earlier_waves else (),
     )
     if ledger == old:
         return old

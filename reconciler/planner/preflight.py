@@ -54,9 +54,8 @@ def is_open(situation: Situation, workload: Workload) -> bool:
 
 def verdict(situation: Situation, user: WorkloadAssessment) -> Verdict | None:
     workload = user.workload
-    if is_needed(workload) and not situation.rules.options.force and (failed := _failed_before(user)):
-        message = f"A restart would stop a serving pod, and its pods have failed on this value of {failed} before."
-        return Verdict(State.BLOCKED, Reason.PREFLIGHT_FAILED, f"{message} To try it again, resync with --force.")
+    if failed := failed_before(situation, user):
+        return failed
     if is_open(situation, workload):
         return None if situation.rules.read_only else _EXAMINING
     found = situation.replacements.get(workload.uid)
@@ -71,13 +70,18 @@ def verdict(situation: Situation, user: WorkloadAssessment) -> Verdict | None:
     return judge(workload, found, supplied, situation.now)
 
 
-def _failed_before(user: WorkloadAssessment) -> str:
-    """The objects that have come back to a value on which the workload failed, if it has a serving pod to lose."""
+def failed_before(situation: Situation, user: WorkloadAssessment) -> Verdict | None:
+    """For a workload with a serving pod to lose, whose pods have failed on a value that is due."""
     rollout = user.rollout
-    if not rollout.failures or not any(map(rollout.health.serving, rollout.live)):
-        return ""
+    if not (rollout.failures and is_needed(user.workload)) or situation.rules.options.force:
+        return None
     due = {each.label: each.file.head_versions for each in user.causes if not rollout.restarted_for(each.file)}
-    return ", ".join(sorted({each.object for each in rollout.failures if each.version in due.get(each.object, ())}))
+    known = (each for each in rollout.failures if each.version in due.get(each.object, ()))
+    objects = ", ".join(sorted({each.object for each in known if not rollout.outlived(each)}))
+    if not (objects and any(map(rollout.health.serving, rollout.live))):
+        return None
+    message = f"A restart would stop a serving pod, and its pods have failed on this value of {objects} before."
+    return Verdict(State.BLOCKED, Reason.PREFLIGHT_FAILED, f"{message} To try it again, resync with --force.")
 
 
 def unchecked(situation: Situation, workload: Workload) -> tuple[str, ...]:

@@ -62,8 +62,8 @@ class Health:
 
     def failing_since(self, pod: Pod, moment: float) -> bool:
         """Failing, and not only by what happened before that moment: a container outlives the value it crashed on."""
-        runs_again = pod.crashed_at <= max(pod.started.values(), default=0)
-        crashed_before = runs_again and 0 < pod.crashed_at - pod.last_run < moment
+        started, crashed_run = max(pod.started.values(), default=0), pod.crashed_at - pod.last_run
+        crashed_before = pod.crashed_at <= started and 0 < crashed_run < min(moment, started)
         unready_for = min(self.unready_for(pod), self.now - moment)
         return (self.crashing(pod) and not crashed_before) or unready_for > self.deadline
 
@@ -315,9 +315,7 @@ class Rollout:
 
         if label in self.blamed or (failed and not working):
             return trial(Stage.FAILED, doubted=True)
-        if failed and health.now - since < min(
-            2 * max(each.lasted for each in failed) + _BRIEFLY_READY, health.deadline
-        ):
+        if any(health.now - since < self._recovery(each) for each in failed):
             return trial(Stage.ROLLING, doubted=True)
         if crashing and any(health.faltering(pod) and not self._fails_with(pod, label) for pod in holders):
             return trial(Stage.ROLLING)
@@ -333,6 +331,15 @@ class Rollout:
         idle = self.workload.kind.is_configured and not self.workload.desired
         stuck = (crashing or (ours and not idle)) and self._worked_before(label)
         return trial(Stage.STUCK if stuck else Stage.UNTRIED)
+
+    def _recovery(self, failure: Failure) -> float:
+        """How long pods must serve on the value to show that the failure is over."""
+        return min(2 * failure.lasted + _BRIEFLY_READY, self.health.deadline)
+
+    def outlived(self, failure: Failure) -> bool:
+        """Whether the pods that have the value now, however few, have all served on it for that long."""
+        holders, latest = self._holders(failure.object), self.health.now - self._recovery(failure)
+        return bool(holders) and all(self.health.serving(pod) and (pod.ready_since or 0) <= latest for pod in holders)
 
     def next_failures(self) -> tuple[Failure, ...]:
         """For the ledger: without those that it has recovered from, and with the new ones."""

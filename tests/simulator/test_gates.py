@@ -532,7 +532,7 @@ def test_a_later_wave_keeps_a_stopped_clusters_halt_by_value_and_without_the_tab
 
     assert (sim.resync(prod).verdict("Secret/s"), untouched(prod)) == (HALTED, True)
     again = sim.rotate("bad", site=prod).result("Secret/s")
-    assert (again.reason, "pods in wave-1/shop failed" in again.message, untouched(prod)) == ("halted", True, True)
+    assert (again.reason, "web in wave-1/shop failed" in again.message, untouched(prod)) == ("halted", True, True)
     assert (sim.rotate("good", site=prod).outcome, prod.values()) == ("done", {"good"})
 
 

@@ -7,7 +7,7 @@ import pytest
 from sandbox import manifests
 from simulator import people, specs
 from simulator.simulation import LONG_AGO, Simulation, app_class, reader, web
-from tests.simulator.test_gates import BROKEN, HALTED, NO_PROBE, RECREATE, two_waves, untouched
+from tests.simulator.test_gates import BROKEN, HALTED, NO_PROBE, RECREATE, override, two_waves, untouched
 
 DRIVERS = [{"driver": "1.5", "polling": True}, {"driver": "1.6", "polling": True}]
 
@@ -184,6 +184,63 @@ def test_a_failed_value_that_comes_back_stops_no_serving_pod_unless_it_is_forced
     ran = sim.rotate("bad")
 
     assert (ran.verdict("Deployment/web", staging), ran.outcome) == (("blocked", "preflight-failed"), "halted")
-    assert (staging.values(), prod.values()) == ({"good"}, {"good"})
+    assert (staging.secret(), staging.values(), prod.values()) == ({"pw": "good"}, {"good"}, {"good"})
     sim.resync(force=True)
     assert (staging.values(), prod.values()) == ({"bad"}, {"good"})
+
+
+def test_a_value_on_which_one_pod_failed_and_has_since_served_is_rolled_out():
+    sim = Simulation().deploy(app_class(), web(env={}, **RECREATE))
+    (site,) = sim.sites
+    sim.set_secret("db", "two")
+    site.replace_pod()
+    pod = site.pods()[-1]
+    pod.ready, pod.ready_changed, pod.due = False, sim.world.now, math.inf
+    sim.wait(700)
+    sim.configure(each_cluster={"windows": "Sun 02:00-04:00 UTC"})
+    assert sim.resync(wait=False).result("Deployment/web").objects[0].failed
+    pod.ready, pod.ready_changed = True, sim.world.now
+    sim.wait(60)
+
+    assert (sim.resync(now=True).outcome, site.values("web", "file:app/db")) == ("done", {"two"})
+
+
+def test_an_earlier_proof_by_a_neighbour_of_the_workload_that_failed_ends_no_halt(stop):
+    sim, staging, prod = two_waves(web(**RECREATE))
+    staging.deploy(app_class(name="other", secrets={}), web(1, "side", mounts="other", env={}, **NO_PROBE))
+    assert sim.rotate("mute").outcome == "halted"
+
+    react(sim, staging, "uninstall")
+
+    assert (sim.resync(prod).outcome, untouched(prod)) == ("halted", True)
+
+
+def test_a_value_that_was_let_through_is_not_halted_again_when_it_comes_back():
+    sim, staging, prod = two_waves(web(1))
+    sim.rotate(site=staging, wait=False)
+    staging.deploy(web(1, **BROKEN))
+    sim.wait(60)
+    assert sim.resync(prod).outcome == "halted"
+    override(sim, sim.world.vault["db"][-1].id)
+    react(sim, staging, "uninstall")
+    sim.rotate("three")
+
+    assert (sim.rotate("two").outcome, prod.values()) == ("done", {"two"})
+
+
+def test_a_crash_on_a_value_that_was_put_back_for_a_moment_is_not_blamed_on_the_good_one():
+    sim, staging, prod = two_waves(web(1))
+    staging.deploy(reader(**RECREATE))
+    sim.rotate("bad", timeout=200)
+    staging.apply(reader(**RECREATE, annotations={"kv-reconciler/restart": "false"}))
+    (pod,) = staging.pods("reader")
+    sim.wait(pod.due - sim.world.now + 2)
+    sim.rotate("good", site=staging)
+    sim.wait(pod.due - sim.world.now - 0.1)
+    staging.edit_secret("bad")
+    sim.wait(1.2)
+    staging.edit_secret("good")
+    sim.wait(pod.due - sim.world.now + 5)
+    assert (pod.crashed_with, staging.values("reader")) == (["bad"], {"good"})
+
+    assert sim.resync(wait=False).result("Secret/s", prod).reason == "earlier-wave"

@@ -107,7 +107,8 @@ RESTART = """{"v":1,"goal":"240d0275e0ecae8e","attempt":1,"at":1798182492.677,"s
 
 
 LATER_LEDGER = """{"v":1,"uid":"class-uid","generation":3,"seen":4,"former":{"kv/old":1798182400.0},
-  "halts":[{"object":"kv/db","version":"v3","place":"staging/shop","at":4.0}],
+  "halts":[{"object":"kv/db","version":"v3","target":"Deployment web in staging/shop",
+    "place":"staging/shop","at":4.0}],
   "files":{"db":{"recipe":"kv/secret/db","version":"v2","unseen_edit":3.0,"different":["v1"]}},
   "secrets":{"s":{"uid":"secret-uid","checked":5.0,"generation":3,"keys":{"pw":{"source":"kv/secret/db@v2","at":5.0,
     "timeline":[[1.0,"no-secret",false,2.0],[4.0,"v1",true,5.0]],"until":6.0}}}},

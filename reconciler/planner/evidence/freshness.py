@@ -147,7 +147,7 @@ def _mounted(
             freshness, others = Freshness.UNKNOWN, None
         else:
             freshness = Freshness.FRESH
-        arrived = polled - CLOCK_MARGIN if polled and mounted_at < file.value.born else 0
+        arrived = polled + CLOCK_MARGIN if polled and mounted_at < file.value.born else 0
         yield Holding(pod=pod, state=state, file=file, secret=None, freshness=freshness, others=others, arrived=arrived)
 
 

@@ -89,9 +89,9 @@ def judge(timeline: Timeline, reading: Reading, value: Value) -> tuple[Freshness
 
 
 def arrival(timeline: Timeline, reading: Reading, value: Value) -> float:
-    """When the value had come, at the earliest, for a reading that is fresh."""
-    ends = (each.until - 1 - CLOCK_MARGIN for each in timeline if each.held not in value.versions)
-    return max((each for each in ends if each <= reading.end), default=0)
+    """For a reading that is fresh: from when on an earlier start of that container was sure to get the value too."""
+    others = (each for each in timeline if each.held not in value.versions and each.at > reading.after)
+    return max((each.until + CLOCK_MARGIN for each in others if each.until <= reading.end + CLOCK_MARGIN), default=0)
 
 
 def _overlapped(timeline: Timeline, reading: Reading) -> Iterator[Interval]:

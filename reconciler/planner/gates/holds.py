@@ -16,7 +16,7 @@ from reconciler.config.durations import DAY
 from reconciler.model.cluster import Read, Workload
 from reconciler.model.results import Reason, State, Verdict, worst
 from reconciler.model.vault import Version
-from reconciler.planner import reloads
+from reconciler.planner import preflight, reloads
 from reconciler.planner.evidence.classes import ClassState
 from reconciler.planner.evidence.files import FileState
 from reconciler.planner.evidence.keys import Condition, KeyState
@@ -82,6 +82,7 @@ def hold(
         worst(timing.out_of_date_range(file, now) for file in incoming.values())
         or timing.settling((file for each in siblings for file in each.files.values()), rules, now)
         or (_window(situation, users, others) if any(key.new_value for _, key in keys) else None)
+        or _known_to_fail(situation, users)
     )
     repairs = [(secret, key) for secret, key in keys if not key.new_value and not _established(secret, key, now)]
     # Asking the earlier waves costs a pass over them. While time holds the class, only a repair needs their answer.
@@ -98,7 +99,7 @@ def hold(
     if unasked := frozenset(questions.values()) - situation.gates.keys():
         return Hold(verdict=timed or _ASKING, gates=unasked, by_wave=True)
     gates = {
-        path: halts.heeded(situation.gates[each], state.ledger, state.files[path])
+        path: halts.heeded(rules, situation.gates[each], state.ledger, state.files[path])
         for path, each in sorted(questions.items())
     }
     streams = {path for path, gate in gates.items() if gate.keeping_up and _outrun(situation, state.files[path], users)}
@@ -115,6 +116,12 @@ def hold(
         rescued=_rescued(users, readers) | canaries if verdict and not (timed or doubted) else frozenset(),
         untried=frozenset(questions[path][0] for path, gate in gates.items() if gate.untried or path in streams),
     )
+
+
+def _known_to_fail(situation: Situation, users: Collection[WorkloadAssessment]) -> Verdict | None:
+    """If no workload may restart onto the value, writing it would only bring it to the next container that does."""
+    verdicts = [preflight.failed_before(situation, user) for user in users if user.wants_restart]
+    return verdicts[0] if verdicts and all(verdicts) else None
 
 
 def _is_canary(user: WorkloadAssessment, gate: Gate) -> bool:

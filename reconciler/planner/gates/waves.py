@@ -20,7 +20,7 @@ from reconciler.model.cluster import Kind
 from reconciler.model.results import SERVICE_TROUBLE, ObjectUse, Reason, Result, Stage, State, Trial, Verdict, worst
 from reconciler.model.vault import Version
 from reconciler.model.wording import moment
-from reconciler.planner.inputs import Gate
+from reconciler.planner.inputs import Gate, Witness
 
 # We may not restart the target, or it could take no value at all. Waiting for it would be waiting for ever.
 EXEMPT = frozenset(
@@ -70,18 +70,18 @@ def way_through(label: str, version: Version) -> str:
     return f"To let it through anyway: kv-reconciler override {label} --version {version.id} --reason TEXT"
 
 
-def halt(label: str, version: Version, cause: str, place: str = "") -> Gate:
+def halt(label: str, version: Version, cause: str, failure: Witness | None = None) -> Gate:
     message = (
         f"Version {version.id} of {label} is halted: {cause}. A new value lifts the halt. "
         f"To go back: kv-reconciler rollback {label} --reason TEXT. {way_through(label, version)}"
     )
-    return Gate(Verdict(State.BLOCKED, Reason.HALTED, message), doubted=True, failed_in=place)
+    return Gate(Verdict(State.BLOCKED, Reason.HALTED, message), doubted=True, failure=failure)
 
 
 def gate(label: str, version: Version, earlier: Iterable[Result], config: Config, now: float) -> Gate:
-    override, proven_in = way_through(label, version), set()
+    override = way_through(label, version)
     waits: list[Verdict | None] = []
-    proofs: list[float] = []
+    proofs: set[Witness] = set()
     crashing, used, keeping_up = None, False, True
     for result in earlier:
         if result.kind is Kind.CLUSTER:
@@ -91,7 +91,8 @@ def gate(label: str, version: Version, earlier: Iterable[Result], config: Config
         uses = [use for use in result.objects if use.object == label and not use.pinned]
         if any(use.failed and use.wanted == version.id for use in uses):
             how = f"({result.reason})" if result.state is State.FAILED else "and has not run on it since"
-            return halt(label, version, f"{result.title} failed with it {how}", result.place)
+            failure = Witness(target=result.title, place=result.place)
+            return halt(label, version, f"{result.title} failed with it {how}", failure)
         trials = [use.trial for use in uses if use.trial]
         used |= bool(uses) or (not result.objects and result.state is State.BLOCKED)
         crashing = result if any(each.crashing for each in trials) else crashing
@@ -101,20 +102,21 @@ def gate(label: str, version: Version, earlier: Iterable[Result], config: Config
             recent = all(now - each.served < patience(config) for each in trials)
             keeping_up &= recent and bool(uses) and result.state in (State.STALE, State.WAITING, State.RESTARTING)
         else:
-            proofs += [each.since for each in trials if each.stage is Stage.PROVEN]
-            proven_in |= {result.place for each in trials if each.stage is Stage.PROVEN}
+            proven = (each for each in trials if each.stage is Stage.PROVEN)
+            proofs |= {Witness(target=result.title, place=result.place, since=each.since) for each in proven}
 
     verdict, untried = worst(waits), used and not proofs
     if not verdict and untried and (crashing or config.waves.untried == "hold"):
         why = f"{crashing.title} is failing, and nothing has run on it" if crashing else "no pod there has run it"
         message = f"Version {version.id} of {label} is untried in the earlier waves: {why}. {override}"
         verdict = Verdict(State.PENDING, Reason.UNTRIED, message)
-    if not verdict and proofs and now < (soaked := max(proofs) + config.waves.soak) and config.waves.soak:
+    soaked = max((each.since for each in proofs), default=0) + config.waves.soak
+    if not verdict and proofs and config.waves.soak and now < soaked:
         message = f"{label} is verified in the earlier waves, and soaks there until {moment(soaked)}."
         verdict = Verdict(State.WAITING if soaked - now <= _NEAR else State.PENDING, Reason.SOAKING, message, soaked)
     doubted = verdict is not None and crashing is not None
     passing = keeping_up and not doubted and verdict is not None and verdict.reason is not Reason.UNTRIED
-    return Gate(verdict, doubted, untried=untried and not verdict, proven_in=frozenset(proven_in), keeping_up=passing)
+    return Gate(verdict, doubted, untried=untried and not verdict, proofs=frozenset(proofs), keeping_up=passing)
 
 
 def _waited_for(result: Result, uses: list[ObjectUse], version: Version) -> bool:

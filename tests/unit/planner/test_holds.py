@@ -13,7 +13,7 @@ from reconciler.model.vault import History, Version
 from reconciler.planner.evidence.classes import judge_classes
 from reconciler.planner.evidence.usage import graph
 from reconciler.planner.gates import budget, holds, stops
-from reconciler.planner.inputs import Gate
+from reconciler.planner.inputs import Gate, Witness
 from tests.unit.planner.namespace import NOW, app, config, old, planned, said, situation, verdict, workload
 from tests.unit.planner.records import REF
 
@@ -119,10 +119,14 @@ def test_a_value_that_passes_untried_is_recorded_as_such():
 
 
 def halt(version="v2", place="staging/shop", label="kv/db", at=NOW):
-    return Halt(object=label, version=version, place=place, at=at)
+    return Halt(object=label, version=version, target="web", place=place, at=at)
 
 
-FAILED = Gate(verdict("blocked", "halted", ""), failed_in="staging/shop")
+def proof(target="web", place="staging/shop", since=0):
+    return Gate(None, proofs=frozenset([Witness(target=target, place=place, since=since)]))
+
+
+FAILED = Gate(verdict("blocked", "halted", ""), failure=Witness(target="web", place="staging/shop"))
 OLDER = tuple(halt(f"old{number}") for number in range(5))
 
 
@@ -135,16 +139,21 @@ OLDER = tuple(halt(f"old{number}") for number in range(5))
         (Gate(verdict("blocked", "halted", "")), (), ()),
         (Gate(verdict("waiting", "earlier-wave", "")), (halt(),), (halt(),)),
         (Gate(None), (halt(),), (halt(),)),
-        (Gate(None, proven_in=frozenset({"dev/shop"})), (halt(),), (halt(),)),
-        (Gate(None, proven_in=frozenset({"staging/shop"})), (halt(), halt("v1")), (halt("v1"),)),
+        (proof(), (halt(), halt("v1")), (halt("v1"),)),
+        (proof("other", since=NOW), (halt(),), (halt(),)),
+        (proof("other", since=NOW + 1), (halt(),), ()),
+        (proof("other", "dev/shop", NOW + 1), (halt(),), (halt(),)),
+        (proof("other", "dev/shop", NOW + 1), (halt(place="removed/shop"),), ()),
         (Gate(None), (halt(), *OLDER), (halt(), *OLDER[1:])),
         (Gate(None), (halt(at=-91 * DAY), halt("v1", at=-91 * DAY)), (halt(at=-91 * DAY),)),
     ],
 )
-def test_a_halt_stays_in_the_ledger_until_the_namespace_that_failed_has_proven_the_value(gate, before, after):
+def test_a_halt_stays_in_the_ledger_until_the_value_is_proven_where_it_failed(gate, before, after):
     classes = [app(remembers={"halts": before})]
 
-    writes = planned(WEB, classes=classes, gates={("kv/db", V2): gate}, **WAVES).writes
+    rules = {"has_earlier_waves": True, "earlier_clusters": frozenset({"dev", "staging"})}
+
+    writes = planned(WEB, classes=classes, gates={("kv/db", V2): gate}, rules=rules).writes
 
     assert [each.ledger.halts for each in writes if each.ledger] == ([] if after == before else [after])
 
