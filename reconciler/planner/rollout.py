@@ -236,12 +236,22 @@ class Rollout:
         """Of any object. That explains its trouble, so it says nothing of the values that it has besides."""
         return any(each.version in self._also_held(pod, each.object) for each in self.failures)
 
+    @cached_property
+    def _with_untried_versions(self) -> frozenset[str]:
+        """The pods that have an earlier version, of any object, that nothing shows to work."""
+        proven = self.ending.proven.keys() if self.ending else set()
+        found: set[str] = set()
+        for label, file in self.files.items():
+            old = {each.id for each in file.history.versions if self.health.now - each.created > DAY}
+            working = old | proven | self._served(label)
+            found.update(pod.name for pod in self.live if not self._also_held(pod, label) <= working)
+        return frozenset(found)
+
     def _speaks_against(self, pod: Pod, label: str) -> bool:
-        """A pod that has an older value too speaks against the new one only if the older is known to work."""
+        """A pod that has older values too speaks against the new one only if those are known to work."""
         if not self.health.failing(pod) or not self._fails_with(pod, label) or self._has_failed_version(pod):
             return False
-        old = {each.id for each in self.files[label].history.versions if self.health.now - each.created > DAY}
-        return self._also_held(pod, label) <= old | self._served(label)
+        return pod.name not in self._with_untried_versions
 
     def _worked_before(self, label: str) -> bool:
         if self.record and self.restarted_for(self.files[label]):

@@ -244,3 +244,32 @@ def test_a_crash_on_a_value_that_was_put_back_for_a_moment_is_not_blamed_on_the_
     assert (pod.crashed_with, staging.values("reader")) == (["bad"], {"good"})
 
     assert sim.resync(wait=False).result("Secret/s", prod).reason == "earlier-wave"
+
+
+def crashing_on_two_values(db, api):
+    """A pod of the first wave was replaced after both objects changed, and `db` has been put right since."""
+    both = app_class(["db", "api"], {})
+    sim = Simulation(waves=2)
+    sim.set_secret("api", "key", age=LONG_AGO)
+    staging, prod = sim.deploy(both, web(env={})).sites
+    sim.resync()
+    sim.set_secret("db", db)
+    sim.set_secret("api", api)
+    staging.replace_pod()
+    sim.wait(30)
+    sim.set_secret("db", "good")
+    return sim, staging, prod
+
+
+def test_a_crash_on_an_untried_version_of_one_object_is_not_blamed_on_another():
+    sim, staging, prod = crashing_on_two_values(db="bad", api="new key")
+
+    assert sim.resync().outcome == "done"
+    assert staging.values("web", "file:app/api") == prod.values("web", "file:app/api") == {"new key"}
+
+
+def test_a_bad_value_beside_an_untried_version_is_halted_once_it_has_been_tried_without_it():
+    sim, _, prod = crashing_on_two_values(db="two", api="bad key")
+
+    assert sim.resync().outcome == "halted"
+    assert prod.values("web", "file:app/api") == {"key"}
