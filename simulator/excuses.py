@@ -99,6 +99,12 @@ def _class_was_edited_twice(world: World, cluster: Cluster, pod: Pod) -> bool:
     return any(each.generation + cluster.ledger_lost > 2 for each in cluster.classes.values())
 
 
+def _mounted_an_unseen_form(world: World, cluster: Cluster, pod: Pod) -> bool:
+    """The class was edited twice, and the pod has a file that it no longer lists."""
+    files = {f"file:{name}/{file}" for name, mount in pod.mounts.items() for file in mount.files}
+    return _class_was_edited_twice(world, cluster, pod) and not files <= truth.wanted(world, cluster, pod).keys()
+
+
 NEEDLESS_RESTARTS: dict[str, Rule] = {
     "read-near-a-write": _read_near_a_write,
     "secret-disturbed": _secret_was_disturbed,
@@ -112,6 +118,7 @@ UNKNOWNS: dict[str, Rule] = {
     "written-by-another": _written_by_another,
     "files-polled": _files_were_polled,
     "no-record": _no_record,
+    "class-edited-twice": _mounted_an_unseen_form,
 }
 
 

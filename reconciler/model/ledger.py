@@ -208,6 +208,8 @@ class RestartRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     by_eviction: bool = False
     abandoned: tuple[str, ...] = ()
     """The stamps of our earlier rollouts that never worked. An unready pod with one of them is ours to evict."""
+    failures: tuple[Failure, ...] = ()
+    """A copy of its latest, in case the ledger is lost: the restart removes the pods that show them."""
 
     @property
     def revision(self) -> str:

@@ -8,6 +8,7 @@ The first row that applies decides. A holder is a live pod that has the value.
     The ledger says that it has run on the value                             PROVEN
     Our restart for the value is making progress                             ROLLING
     Every pod is a holder, and enough are serving                            PROVEN
+    Our restart has finished, and every pod may have the value               UNTRIED, unless one is failing
     We restarted for the value a workload that worked                        STUCK, for another cause
     A pod that may have the value is failing, in a workload that worked      STUCK
     Anything else                                                            UNTRIED
@@ -238,13 +239,14 @@ class Rollout:
 
     @cached_property
     def _with_untried_versions(self) -> frozenset[str]:
-        """The pods that have an earlier version, of any object, that nothing shows to work."""
+        """The pods that have earlier bytes, of any object, that nothing shows to work."""
         proven = self.ending.proven.keys() if self.ending else set()
         found: set[str] = set()
         for label, file in self.files.items():
             old = {each.id for each in file.history.versions if self.health.now - each.created > DAY}
-            working = old | proven | self._served(label)
-            found.update(pod.name for pod in self.live if not self._also_held(pod, label) <= working)
+            working = (old | proven | self._served(label)) - {""}
+            stale = (each for each in self._by_label[label] if each.freshness is Freshness.STALE)
+            found.update(each.pod.name for each in stale if each.version not in working)
         return frozenset(found)
 
     def _speaks_against(self, pod: Pod, label: str) -> bool:
@@ -339,7 +341,9 @@ class Rollout:
             return trial(Stage.ROLLING)
         # A kind that scales to zero by itself may do so before its old pods are gone.
         idle = self.workload.kind.is_configured and not self.workload.desired
-        stuck = (crashing or (ours and not idle)) and self._worked_before(label)
+        # Only the proof is lacking, so waiting would never end.
+        finished = self.verdict is None and bool(serving) and len(suspects) == len(self.live)
+        stuck = (crashing or (ours and not (idle or finished))) and self._worked_before(label)
         return trial(Stage.STUCK if stuck else Stage.UNTRIED)
 
     def _recovery(self, failure: Failure) -> float:
@@ -350,6 +354,19 @@ class Rollout:
         """Whether the pods that have the value now, however few, have all served on it for that long."""
         holders, latest = self._holders(failure.object), self.health.now - self._recovery(failure)
         return bool(holders) and all(self.health.serving(pod) and (pod.ready_since or 0) <= latest for pod in holders)
+
+    def _failed_before_replaced(self) -> set[tuple[str, str]]:
+        """Our last restart's one value, if it was replaced before a pass saw pods fail on it. It may come back."""
+        record = self.record
+        if not (record and record.was_healthy and len(record.versions) == 1 and self.health.now - record.at < DAY):
+            return set()
+        failing = [pod for pod in self.live if self.health.failing(pod) and pod.name in self._with_untried_versions]
+        return {
+            (label, version)
+            for label, version in record.versions.items()
+            if any(self._also_held(pod, label) == {version} and not self._has_failed_version(pod) for pod in failing)
+            and version not in self._served(label)
+        }
 
     def next_failures(self) -> tuple[Failure, ...]:
         """For the ledger: without those that it has recovered from, and with the new ones."""
@@ -363,12 +380,12 @@ class Rollout:
                 kept.append(replace(each, version=file.wanted.head.id, lasted=max(each.lasted, lasted)))
         known = {(each.object, each.version) for each in kept}
         at = round(max(self.health.now, self.ending.at + 0.001 if self.ending else 0), 3)
+        failed = {(label, self.files[label].wanted.head.id) for label in self.blamed} | self._failed_before_replaced()
         return (
             *kept,
             *(
                 Failure(object=label, version=version, workload=self.workload.title, at=at, lasted=lasted)
-                for label in sorted(self.blamed)
-                if (label, version := self.files[label].wanted.head.id) not in known
+                for label, version in sorted(failed - known)
             ),
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from reconciler.model.ledger import SecretRecord, ledger_of
+from reconciler.model.ledger import SecretRecord, ledger_of, restart_of
 from reconciler.model.results import Reason, State, Verdict
 from reconciler.planner import standalone
 from reconciler.planner.actions import ClassWrite, SecretWrite
@@ -44,7 +44,7 @@ def plan_class(
     """
     rules, now = situation.rules, situation.now
     trouble = situation.troubles.get(state.name)
-    early = {each.spec.name: verdict for each in state.secrets if (verdict := _too_soon(situation, state, each))}
+    early = {each.spec.name: verdict for each in state.secrets if (verdict := _too_soon(situation, graph, each))}
     writable = {
         each.spec.name: frozenset() if each.spec.name in early else _writable(situation, each, users, hold)
         for each in state.secrets
@@ -93,12 +93,14 @@ def plan_class(
     return ClassPlan(source=source, write=step if changed or writes or adoptions else None, secrets=verdicts)
 
 
-def _too_soon(situation: Situation, state: ClassState, secret: SecretState) -> Verdict | None:
+def _too_soon(situation: Situation, graph: Graph, secret: SecretState) -> Verdict | None:
     """If the ledger is lost, only their times tell a repair from the write that our last restart came after."""
-    written, keys = secret.record.written if secret.record else 0, secret.having(Condition.WRONG, Condition.ABSENT)
-    if situation.now >= written + _BETWEEN_WRITES or situation.rules.read_only:
+    keys = secret.having(Condition.WRONG, Condition.ABSENT)
+    if not keys or any(key.new_value for key in keys) or situation.rules.read_only:
         return None
-    if not keys or any(key.new_value for key in keys) or all(each.at < written for each in state.ledger.tries.values()):
+    records = filter(None, (restart_of(each.workload) for each in graph.readers(secret.spec.name)))
+    written = max((each.secrets.get(secret.spec.name, 0) for each in records), default=0)
+    if abs(situation.now - written) >= _BETWEEN_WRITES:
         return None
     message = f"Secret {secret.spec.name} was changed right after our write. It is put right in a moment."
     return Verdict(State.WAITING, Reason.SETTLING, message, written + _BETWEEN_WRITES)

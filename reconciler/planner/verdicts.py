@@ -9,6 +9,7 @@ from reconciler.model.ledger import FORMAT, RestartRecord, revision
 from reconciler.model.results import Reason, Stage, State, Verdict
 from reconciler.planner import eviction, preflight, reloads, sourcing
 from reconciler.planner.actions import Candidate, Restart
+from reconciler.planner.evidence.files import MOST_EARLIER_VERSIONS
 from reconciler.planner.evidence.freshness import came_after
 from reconciler.planner.evidence.keys import Condition
 from reconciler.planner.evidence.timeline import Freshness
@@ -219,6 +220,7 @@ def _new_record(situation: Situation, user: WorkloadAssessment, holds: Mapping[s
     }
     behind = {each.label: each.file.wanted.head.id for each in user.holdings if each.freshness is not Freshness.FRESH}
     unplaced = sum(bool(pod.unschedulable) for pod in rollout.live)
+    failures = sorted(rollout.next_failures(), key=lambda each: each.at)
     by_argo = workload.kind is Kind.ROLLOUT and not workload.evicts
     return RestartRecord(
         v=FORMAT,
@@ -232,6 +234,7 @@ def _new_record(situation: Situation, user: WorkloadAssessment, holds: Mapping[s
         replicas=workload.desired,
         by_eviction=workload.evicts,
         abandoned=() if workload.evicts else eviction.abandoned(rollout),
+        failures=() if workload.evicts else tuple(failures[-MOST_EARLIER_VERSIONS:]),
         unchecked=preflight.unchecked(situation, workload),
         serving=max(workload.desired - unplaced, 1) if unplaced else None,
         untried=tuple(

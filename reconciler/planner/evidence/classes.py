@@ -12,7 +12,7 @@ from reconciler.model.vault import ObjectRef
 from reconciler.planner import standalone
 from reconciler.planner.evidence.files import FileState, file_states
 from reconciler.planner.evidence.keys import untouched
-from reconciler.planner.evidence.ledger import credible_ledger
+from reconciler.planner.evidence.ledger import credible_ledger, with_copied_failures
 from reconciler.planner.evidence.secrets import SecretState, secret_state
 from reconciler.planner.evidence.usage import Graph
 from reconciler.planner.inputs import Situation
@@ -97,6 +97,7 @@ def _with_known_bytes(
 
 def _class_state(situation: Situation, graph: Graph, provider: ProviderClass) -> ClassState:
     rules, ledger = situation.rules, credible_ledger(provider, situation.now)
+    ledger = with_copied_failures(ledger, provider, (each.workload for each in graph.users[provider.name]))
     if verdict := _without_vault(rules.config, provider, _used(graph, provider, situation.snapshot.secrets)):
         return ClassState(provider=provider, ledger=ledger, verdict=verdict)
     content = situation.contents.get(provider.name)

@@ -5,6 +5,7 @@ Through a Secret, the key's timeline decides. For a file that the pod mounts:
     The pod's status shows                    and                                              It is
     another value, or not the object                                                           stale
     the wanted value                          it mounted before an edit changed the path       stale
+    the wanted value, and a dropped object    an edit that we missed may have moved its alias  unknown
     the wanted value, and has never changed                                                    fresh
     the wanted value, but the driver polled   the vault had only that value from mount to start  fresh
                                               it had only others                               stale
@@ -125,9 +126,12 @@ def _mounted(
     # A container that restarts after a poll reads the files of that poll.
     if polled and mount.follows and polled + CLOCK_MARGIN < min(starts, default=0):
         begin = max(begin, polled - CLOCK_MARGIN)
+    dropped = status and status.keys() - {file.wanted.status_id for file in state.files.values()}
     for file in state.files.values():
         wanted = file.wanted
         shown = status.get(wanted.status_id) if status and wanted.status_id else None
+        # A status names objects and not paths, and an alias may have been an object that the class has dropped.
+        path_known = unpolled and not (dropped and wanted.path != wanted.ref.name)
         others: frozenset[str] | None = frozenset()
         if not shown or (starts and not unpolled):
             # The vault's clock is not the cluster's, but a restart for a version comes after it.
@@ -143,7 +147,7 @@ def _mounted(
             freshness = Freshness.STALE
         elif others or wanted.undecided:
             freshness, others = Freshness.UNKNOWN, others or None
-        elif not (named or unpolled) and (status is None or begin < file.unseen_edit):
+        elif (not (named or unpolled) and status is None) or (begin < file.unseen_edit and not (named or path_known)):
             freshness, others = Freshness.UNKNOWN, None
         else:
             freshness = Freshness.FRESH
@@ -173,6 +177,13 @@ def _can_be_filled(pod: Pod, secret: SecretState) -> bool:
     return needed - {None} <= {*secret.keys, *(secret.secret.data if secret.secret else ())}
 
 
+def _knew_of(stamp: RestartRecord, file: FileState) -> bool:
+    """Whether the restart followed the file's value. One that was for another came first, however close their times."""
+    if version := stamp.versions.get(file.wanted.ref.label):
+        return version in file.head_versions
+    return max(file.value.born, file.since, file.unseen_edit) + CLOCK_MARGIN < stamp.at
+
+
 def _read(
     pod: Pod, read: Read, classes: Classes, stamp: RestartRecord | None, now: float, reloading: Reloading | None
 ) -> Iterator[Holding]:
@@ -180,14 +191,12 @@ def _read(
     if secret is None or pod.placed is None or (started is None and not read.volume):
         return
     for key in secret.read_by([read]):
-        # A restart that was for another version came before this one, however close their times are.
-        ordered = stamp and stamp.versions.get(key.file.wanted.ref.label) in (None, *key.file.head_versions)
         reading = Reading(
             begin=pod.placed if read.volume or started is None else max(pod.placed, started - CLOCK_MARGIN),
             end=now if started is None else max(pod.placed, started),
             volume=read.volume,
             bears=timeline.ABSENT if read.optional else frozenset([] if read.key else [Lack.NO_KEY]),
-            after=stamp.secrets.get(read.secret, 0) if stamp and ordered else 0,
+            after=stamp.secrets.get(read.secret, 0) if stamp and _knew_of(stamp, key.file) else 0,
         )
         freshness, others = timeline.judge(key.timeline, reading, key.file.value)
         if key.condition is Condition.UNCHECKED:

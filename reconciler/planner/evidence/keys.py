@@ -278,9 +278,8 @@ def _since_last_look(facts: KeyFacts, past: Timeline) -> Timeline:
 def _until_made(facts: KeyFacts, secret: Secret, past: Timeline) -> Timeline:
     """There may have been an earlier Secret, though not while the pod whose mount made this one was waiting."""
     since = max(secret.created - _SYNC_FOLLOWS_MOUNT_WITHIN, _known_until(facts))
-    makers = [
-        pod.created for pod in facts.mounters if since <= pod.mounted_at.get(facts.provider.name, -1) <= secret.created
-    ]
+    mounters = facts.mounters if secret.makers & facts.drivers else ()
+    makers = [pod.created for pod in mounters if since <= pod.mounted_at.get(facts.provider.name, -1) <= secret.created]
     # An earlier Secret that we saw may have outlived that mount, and been made again by a later sync.
     seen_before = facts.record is not None and bool(facts.record.uid)
     absent_from = max(min(makers, default=secret.created + 1), secret.created - CLOCK_MARGIN if seen_before else 0)

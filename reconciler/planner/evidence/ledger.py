@@ -4,10 +4,12 @@ An export that is applied over a class brings back a ledger that knows nothing o
 names someone else as the annotation's last writer, and we keep only what cannot vouch for anything.
 """
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
-from reconciler.model.cluster import ProviderClass
-from reconciler.model.ledger import Ledger, ledger_of
+from reconciler.model.cluster import ProviderClass, Workload
+from reconciler.model.ledger import Ledger, ledger_of, restart_of
 
 # Our reading of the API server's clock is good to a few seconds.
 _CLOCK_ERROR = 10
@@ -39,6 +41,21 @@ def credible_ledger(provider: ProviderClass, now: float) -> Ledger:
         endings={uid: each for uid, each in ledger.endings.items() if each.failed},
         failures=tuple(replace(each, at=min(each.at, provider.created)) for each in ledger.failures),
     )
+
+
+def with_copied_failures(ledger: Ledger, provider: ProviderClass, workloads: Iterable[Workload]) -> Ledger:
+    """A ledger that was lost or restored gets back the failures that our restarts recorded on the workloads."""
+    if provider.ledger_is_ours and ledger.files:
+        return ledger
+    labels, known = {ref.label for ref in provider.refs}, {(each.workload, each.version) for each in ledger.failures}
+    copies = (
+        replace(each, workload=workload.title, at=min(each.at, provider.created))
+        for workload in workloads
+        if (record := restart_of(workload))
+        for each in record.failures
+        if each.object in labels and (workload.title, each.version) not in known
+    )
+    return replace(ledger, failures=(*ledger.failures, *copies))
 
 
 def _last_edit(provider: ProviderClass) -> float:

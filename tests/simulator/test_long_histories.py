@@ -1,0 +1,66 @@
+"""Histories that are too long for the search to reach, and that a planner easily gets wrong."""
+
+import pytest
+
+from simulator.explore import replay
+
+QUICK, QUICK_16 = "in mid-rotation, several steps a second", "in mid-rotation, several steps a second, driver 1.6"
+EVICTED, HALTED = "an operator's pods, evicted", "two waves, halted"
+
+HISTORIES = {
+    "a restart does not vouch for a later edit of the class": (
+        QUICK,
+        "new pod, pass, class points elsewhere, pass, ledger lost",
+    ),
+    "a mount did not make a Secret that we made": (
+        QUICK_16,
+        "half a minute, pass, bad value, Secret deleted, pass, forged ledger",
+    ),
+    "a repair keeps its distance from our last restart without the ledger": (
+        QUICK,
+        "new pod, pass, Secret deleted, old ledger, pass, forged ledger",
+    ),
+    "a pod mounted a form of the class that we never saw": (
+        "probes, a StatefulSet",
+        "class points elsewhere, pass, class gains an object, crash before write 3, class points elsewhere",
+    ),
+    "a pod that has yet to start mounted a form that we never saw": (
+        "a replacement at risk",
+        "other Secret deleted, class gains an object, new pod, image banned, ledger lost, class points elsewhere",
+    ),
+    "a rescue heeds a halt that the ledgers have lost": (
+        HALTED,
+        "bad value, new pod, pass, ledger lost, earlier value",
+    ),
+    "a repair heeds a halt that the ledgers have lost": (
+        HALTED,
+        "new value, pass, old ledger, earlier value, Secret deleted",
+    ),
+    "a failure is recorded though its value has been replaced": (
+        HALTED,
+        "bad value, old ledger, pass, Secret deleted, earlier value",
+    ),
+    "no wave waits for a finished rollout that only lacks proof": (
+        HALTED,
+        "new value, pass, new value, crash before write 4, earlier value, class gains an object, ledger lost",
+    ),
+    "a dropped object's file is not blamed on its successor": (
+        EVICTED,
+        "bad value, new pod, bad value, class points elsewhere",
+    ),
+    "a dropped object's key is not blamed on its successor": (
+        EVICTED,
+        "bad value, pass, class points elsewhere, new pod in wave 1, new value",
+    ),
+    "a value that failed beside another is tried once that one is replaced": (
+        EVICTED,
+        "class gains an object, bad value, new pod in wave 1, eleven minutes, pass, earlier value",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", HISTORIES)
+def test_the_promises_hold(case):
+    start, history = HISTORIES[case]
+
+    assert replay(start, history.split(", ")) == ""
