@@ -125,7 +125,7 @@ class Rollout:
         old = [pod for pod in workload.pods if not came_after(pod, workload, record) and not health.overdue(pod)]
         if not old and (self._enough_serving(new) or health.now - record.at > health.deadline + ANSWERABLE_FOR):
             return None
-        if crashing := next(filter(health.crashing, new), None):
+        if crashing := next((pod for pod in new if health.crashing(pod) and not self._may_be_cured(pod)), None):
             message = (
                 f"Pod {crashing.name} has been crashing since the restart. Read its log; a new value starts afresh."
             )
@@ -147,6 +147,11 @@ class Rollout:
                 Reason.DEADLINE, f"{message} {self._cause(new) or 'See `kubectl describe` for the cause.'}"
             )
         return Verdict(State.RESTARTING, Reason.ROLLING_OUT, f"{progress}. {self._cause(new)}".strip())
+
+    def _may_be_cured(self, pod: Pod) -> bool:
+        """Its container has started with a value that none of its crashed runs had."""
+        own = (each for each in self.holdings if each.pod is pod and each.freshness is Freshness.FRESH)
+        return any(not self.health.failing_since(pod, each.arrived) for each in own)
 
     @property
     def in_the_way(self) -> list[Pod]:
@@ -237,17 +242,20 @@ class Rollout:
         """Of any object. That explains its trouble, so it says nothing of the values that it has besides."""
         return any(each.version in self._also_held(pod, each.object) for each in self.failures)
 
+    def _known_to_work(self, label: str) -> set[str]:
+        old = (each.id for each in self.files[label].history.versions if self.health.now - each.created > DAY)
+        return {*old, *(self.ending.proven if self.ending else ()), *self._served(label)} - {""}
+
     @cached_property
     def _with_untried_versions(self) -> frozenset[str]:
         """The pods that have earlier bytes, of any object, that nothing shows to work."""
-        proven = self.ending.proven.keys() if self.ending else set()
-        found: set[str] = set()
-        for label, file in self.files.items():
-            old = {each.id for each in file.history.versions if self.health.now - each.created > DAY}
-            working = (old | proven | self._served(label)) - {""}
-            stale = (each for each in self._by_label[label] if each.freshness is Freshness.STALE)
-            found.update(each.pod.name for each in stale if each.version not in working)
-        return frozenset(found)
+        working = {label: self._known_to_work(label) for label in self.files}
+        return frozenset(
+            each.pod.name
+            for each in self.holdings
+            if each.freshness is Freshness.STALE or (each.secret is None and each.others is None)
+            if each.label in working and each.version not in working[each.label]
+        )
 
     def _speaks_against(self, pod: Pod, label: str) -> bool:
         """A pod that has older values too speaks against the new one only if those are known to work."""
@@ -364,8 +372,9 @@ class Rollout:
         return {
             (label, version)
             for label, version in record.versions.items()
-            if any(self._also_held(pod, label) == {version} and not self._has_failed_version(pod) for pod in failing)
-            and version not in self._served(label)
+            if label in self.files
+            and any(version in self._also_held(pod, label) and not self._has_failed_version(pod) for pod in failing)
+            and version not in self._known_to_work(label)
         }
 
     def next_failures(self) -> tuple[Failure, ...]:

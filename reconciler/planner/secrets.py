@@ -8,6 +8,7 @@ from reconciler.model.results import Reason, State, Verdict
 from reconciler.planner import standalone
 from reconciler.planner.actions import ClassWrite, SecretWrite
 from reconciler.planner.evidence.classes import ClassState
+from reconciler.planner.evidence.freshness import knew_of
 from reconciler.planner.evidence.keys import Condition
 from reconciler.planner.evidence.secrets import SecretState, owners
 from reconciler.planner.evidence.usage import Graph
@@ -96,10 +97,11 @@ def plan_class(
 def _too_soon(situation: Situation, graph: Graph, secret: SecretState) -> Verdict | None:
     """If the ledger is lost, only their times tell a repair from the write that our last restart came after."""
     keys = secret.having(Condition.WRONG, Condition.ABSENT)
-    if not keys or any(key.new_value for key in keys) or situation.rules.read_only:
+    if not keys or situation.rules.read_only:
         return None
     records = filter(None, (restart_of(each.workload) for each in graph.readers(secret.spec.name)))
-    written = max((each.secrets.get(secret.spec.name, 0) for each in records), default=0)
+    informed = (each for each in records if any(knew_of(each, key.file) for key in keys))
+    written = max((each.secrets.get(secret.spec.name, 0) for each in informed), default=0)
     if abs(situation.now - written) >= _BETWEEN_WRITES:
         return None
     message = f"Secret {secret.spec.name} was changed right after our write. It is put right in a moment."

@@ -20,6 +20,25 @@ HISTORIES = {
         QUICK,
         "new pod, pass, Secret deleted, old ledger, pass, forged ledger",
     ),
+    "a repair keeps its distance though no ledger says that it is one": (
+        QUICK,
+        "pass, forged ledger, Secret restored, pass, old ledger",
+    ),
+    "a pod that runs on the cure is no crash loop": (
+        "two waves, Recreate",
+        "bad value, pass, earlier value, new pod in wave 1, crash before write 6, ledger lost, class gains an object",
+    ),
+    "a replaced value's failure is recorded though it had two ids": (
+        "two waves, Recreate",
+        "bad value, pass, half a minute, crash before write 8, earlier value, earlier value, bad value, old ledger, "
+        "new pod, pass, earlier value",
+    ),
+    "a file of a form that we never saw is not blamed on the present object": (
+        "probes, a StatefulSet",
+        "class points elsewhere, pass, half a minute, class points elsewhere, pass, Secret deleted, "
+        "class gains an object, bad value, new pod in wave 1, Secret deleted, ledger lost, class points elsewhere, "
+        "pass, half a minute, pass, class gains an object, new value",
+    ),
     "a pod mounted a form of the class that we never saw": (
         "probes, a StatefulSet",
         "class points elsewhere, pass, class gains an object, crash before write 3, class points elsewhere",

@@ -177,7 +177,7 @@ def _can_be_filled(pod: Pod, secret: SecretState) -> bool:
     return needed - {None} <= {*secret.keys, *(secret.secret.data if secret.secret else ())}
 
 
-def _knew_of(stamp: RestartRecord, file: FileState) -> bool:
+def knew_of(stamp: RestartRecord, file: FileState) -> bool:
     """Whether the restart followed the file's value. One that was for another came first, however close their times."""
     if version := stamp.versions.get(file.wanted.ref.label):
         return version in file.head_versions
@@ -196,7 +196,7 @@ def _read(
             end=now if started is None else max(pod.placed, started),
             volume=read.volume,
             bears=timeline.ABSENT if read.optional else frozenset([] if read.key else [Lack.NO_KEY]),
-            after=stamp.secrets.get(read.secret, 0) if stamp and _knew_of(stamp, key.file) else 0,
+            after=stamp.secrets.get(read.secret, 0) if stamp and knew_of(stamp, key.file) else 0,
         )
         freshness, others = timeline.judge(key.timeline, reading, key.file.value)
         if key.condition is Condition.UNCHECKED:
