@@ -78,8 +78,13 @@ def failed_before(situation: Situation, user: WorkloadAssessment) -> Verdict | N
     due = {each.label: each.file.head_versions for each in user.causes if not rollout.restarted_for(each.file)}
     # Pods that got two values at once are blamed on both. Once one has been replaced, the other deserves a try.
     wanted = {version for file in rollout.files.values() for version in file.head_versions}
-    explained = {each.at for each in rollout.failures if each.version not in wanted}
-    known = (each for each in rollout.failures if each.version in due.get(each.object, ()) and each.at not in explained)
+    replaced = [each for each in rollout.failures if each.version not in wanted]
+    known = (
+        each
+        for each in rollout.failures
+        if each.version in due.get(each.object, ())
+        and not any(other.at == each.at and other.object != each.object for other in replaced)
+    )
     objects = ", ".join(sorted({each.object for each in known if not rollout.outlived(each)}))
     if not (objects and any(map(rollout.health.serving, rollout.live))):
         return None

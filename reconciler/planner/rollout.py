@@ -238,9 +238,15 @@ class Rollout:
         own = (each for each in self._by_label[label] if each.pod is pod and each.freshness is Freshness.FRESH)
         return self.health.failing_since(pod, max(each.arrived for each in own))
 
-    def _has_failed_version(self, pod: Pod) -> bool:
+    def _on_failed_version(self, pod: Pod) -> list[Holding]:
         """Of any object. That explains its trouble, so it says nothing of the values that it has besides."""
-        return any(each.version in self._also_held(pod, each.object) for each in self.failures)
+        held = (
+            each
+            for failure in self.failures
+            for each in self._by_label[failure.object]
+            if each.version == failure.version
+        )
+        return [each for each in held if each.pod is pod and each.freshness is Freshness.STALE]
 
     def _known_to_work(self, label: str) -> set[str]:
         old = (each.id for each in self.files[label].history.versions if self.health.now - each.created > DAY)
@@ -259,7 +265,7 @@ class Rollout:
 
     def _speaks_against(self, pod: Pod, label: str) -> bool:
         """A pod that has older values too speaks against the new one only if those are known to work."""
-        if not self.health.failing(pod) or not self._fails_with(pod, label) or self._has_failed_version(pod):
+        if not self.health.failing(pod) or not self._fails_with(pod, label) or self._on_failed_version(pod):
             return False
         return pod.name not in self._with_untried_versions
 
@@ -311,8 +317,9 @@ class Rollout:
         serving = {pod.name for pod in self.live if health.serving(pod)}
         served = max((found.created for each in self._served(label) if (found := file.history.find(each))), default=0)
         suspects = self._holders(label, Freshness.UNKNOWN) if self._on_trial(file) else []
+        # Only a mounted file is an excuse here: a container may soon start without what it read from a Secret.
         crashing = self.workload.kind is not Kind.JOB and any(
-            health.faltering(pod) and not self._has_failed_version(pod) for pod in suspects
+            health.faltering(pod) and all(each.secret for each in self._on_failed_version(pod)) for pod in suspects
         )
         ours = self.restarted_for(file)
         under_way = ours and self.verdict is not None and self.verdict.state is State.RESTARTING
@@ -364,17 +371,17 @@ class Rollout:
         return bool(holders) and all(self.health.serving(pod) and (pod.ready_since or 0) <= latest for pod in holders)
 
     def _failed_before_replaced(self) -> set[tuple[str, str]]:
-        """Our last restart's one value, if it was replaced before a pass saw pods fail on it. It may come back."""
+        """Versions of our last restart's one object, replaced before a pass saw pods fail on them. They may return."""
         record = self.record
         if not (record and record.was_healthy and len(record.versions) == 1 and self.health.now - record.at < DAY):
             return set()
-        failing = [pod for pod in self.live if self.health.failing(pod) and pod.name in self._with_untried_versions]
         return {
             (label, version)
-            for label, version in record.versions.items()
-            if label in self.files
-            and any(version in self._also_held(pod, label) and not self._has_failed_version(pod) for pod in failing)
-            and version not in self._known_to_work(label)
+            for label in record.versions.keys() & self.files.keys()
+            for pod in self.live
+            if self.health.failing(pod) and came_after(pod, self.workload, record)
+            if not self._on_failed_version(pod) and pod not in self._holders(label)
+            for version in self._also_held(pod, label) - self._known_to_work(label)
         }
 
     def next_failures(self) -> tuple[Failure, ...]:

@@ -39,6 +39,30 @@ HISTORIES = {
         "class gains an object, bad value, new pod in wave 1, Secret deleted, ledger lost, class points elsewhere, "
         "pass, half a minute, pass, class gains an object, new value",
     ),
+    "a repair waits while a pod crashes with the new value and a failed one": (
+        "two waves, Recreate",
+        "bad value, pass, Secret deleted, bad value, new pod in wave 1, crash before write 2",
+    ),
+    "our write of another object is no consent to a halted value": (
+        HALTED,
+        "class points elsewhere, crash before write 8, class gains an object, new pod, pass, Secret restored",
+    ),
+    "a reread takes its time after an edit that we never saw": (
+        "files that are reread",
+        "bad value, new pod in wave 1, class points elsewhere, ledger lost, half a minute, pass, half a minute",
+    ),
+    "a pod that mounted another object shows no version to work": (
+        EVICTED,
+        "class points elsewhere, bad value, new value, pass, earlier value, new pod, class points elsewhere, new pod, "
+        "Secret restored, new value",
+    ),
+    "the ledger vouches for no optional read ahead of time": (
+        QUICK,
+        "new value, new reader, new value, class points elsewhere, crash before write 8, Secret deleted, bad value, "
+        "class gains an object, half a minute, pass, half a minute, pass, new pod in wave 1, bad value, hand edit, "
+        "class points elsewhere, crash before write 4, crash before write 7, pass, Secret deleted, half a minute, "
+        "pass, new pod in wave 1, crash before write 5, new reader, Secret deleted",
+    ),
     "a pod mounted a form of the class that we never saw": (
         "probes, a StatefulSet",
         "class points elsewhere, pass, class gains an object, crash before write 3, class points elsewhere",

@@ -97,7 +97,9 @@ def _with_known_bytes(
 
 def _class_state(situation: Situation, graph: Graph, provider: ProviderClass) -> ClassState:
     rules, ledger = situation.rules, credible_ledger(provider, situation.now)
-    ledger = with_copied_failures(ledger, provider, (each.workload for each in graph.users[provider.name]))
+    ledger = with_copied_failures(
+        ledger, provider, (each.workload for each in graph.users[provider.name]), situation.now
+    )
     if verdict := _without_vault(rules.config, provider, _used(graph, provider, situation.snapshot.secrets)):
         return ClassState(provider=provider, ledger=ledger, verdict=verdict)
     content = situation.contents.get(provider.name)

@@ -55,6 +55,8 @@ class Holding:
         """The version that it holds, where the evidence leaves only one."""
         if self.freshness is Freshness.FRESH:
             return self.file.wanted.version.id
+        if self.secret is None and self.pod.created < self.file.since:
+            return ""
         return min(self.others) if self.others and len(self.others) == 1 and self.freshness is Freshness.STALE else ""
 
 

@@ -255,7 +255,11 @@ def _since_last_look(facts: KeyFacts, past: Timeline) -> Timeline:
         if old.pending.lack is Lack.OTHER_BYTES or facts.by_us:
             return then(past, facts.written + 1, old.pending.lack, stamp)
     elif old:
-        past = then(past, min(_known_until(facts), facts.written), old.version, stamp)
+        known = min(_known_until(facts), facts.written)
+        # A record may reach a moment ahead, and nothing shows when a key was taken out.
+        removed = secret is not None and facts.same_secret and facts.name not in secret.data
+        past = then(past, known - CLOCK_MARGIN - 1 if removed else known, old.version, stamp)
+        past = then(past, known, old.version, stamp, certain=False)
         if old.recipe != facts.recipe and secret and facts.name in secret.data:
             past = then(past, min(facts.provider.edited, facts.written), Lack.OTHER_BYTES, stamp)
     if secret is None:

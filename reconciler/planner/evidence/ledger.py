@@ -43,13 +43,13 @@ def credible_ledger(provider: ProviderClass, now: float) -> Ledger:
     )
 
 
-def with_copied_failures(ledger: Ledger, provider: ProviderClass, workloads: Iterable[Workload]) -> Ledger:
+def with_copied_failures(ledger: Ledger, provider: ProviderClass, workloads: Iterable[Workload], now: float) -> Ledger:
     """A ledger that was lost or restored gets back the failures that our restarts recorded on the workloads."""
     if provider.ledger_is_ours and ledger.files:
         return ledger
     labels, known = {ref.label for ref in provider.refs}, {(each.workload, each.version) for each in ledger.failures}
     copies = (
-        replace(each, workload=workload.title, at=min(each.at, provider.created))
+        replace(each, workload=workload.title, at=min(each.at, now))
         for workload in workloads
         if (record := restart_of(workload))
         for each in record.failures

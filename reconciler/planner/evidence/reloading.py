@@ -68,13 +68,13 @@ class Reloading:
             due = max(since, pod.mounted_at.get(class_name, 0)) + self.waits.driver_wait
             others = frozenset({shown.id}) if shown else None
             return Reload(freshness=Freshness.STALE, others=others, due=due) if self.now < due else None
-        polled = pod.refreshed.get(class_name)
-        if not (polled and shown) or polled - CLOCK_MARGIN < max(file.since, file.unseen_edit) or file.wanted.undecided:
+        polled, remapped = pod.refreshed.get(class_name), max(file.since, file.unseen_edit)
+        if not (polled and shown) or polled - CLOCK_MARGIN < remapped or file.wanted.undecided:
             return None
-        if file.value.sole and not file.since:
+        if file.value.sole and not remapped:
             return Reload(freshness=Freshness.FRESH, others=frozenset(), due=0)
         # A later poll may have been for another file of the class.
-        arrived = min(polled, max(file.value.born, file.since) + self.waits.driver_wait)
+        arrived = min(polled, max(file.value.born, remapped) + self.waits.driver_wait)
         return self._by(pod, arrived + _REREAD_WITHIN, file.others_between(pod.created, polled))
 
     def _by(self, pod: Pod, due: float, others: frozenset[str] | None) -> Reload:

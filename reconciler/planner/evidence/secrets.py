@@ -120,6 +120,8 @@ def secret_state(
     latest_start = max(
         (at + CLOCK_MARGIN for pod in readers for at in pod.started.values() if at <= now + CLOCK_MARGIN), default=0
     )
+    # A record may reach a moment ahead, unless a container could start in that moment with the Secret deleted.
+    tolerant = any(read.optional and read.secret == spec.name for pod in readers for read in pod.usage.reads)
     filling = any(
         read.volume and read.secret == spec.name and read.container not in pod.started
         for pod in readers
@@ -135,7 +137,7 @@ def secret_state(
         rivals=bool(rivals),
         rolling=any(each.rolling for each in workloads),
         oldest_read=min((pod.created for pod in readers), default=now),
-        latest_start=latest_start,
+        latest_start=min(latest_start, round(now, 3)) if tolerant else latest_start,
         latest_read=max(latest_start, now if filling else 0),
         now=now,
         may_fetch=not situation.rules.read_only and (direct or situation.rules.config.probe.enabled),

@@ -133,7 +133,8 @@ def _established(secret: SecretState, key: KeyState, now: float) -> bool:
     """Whether the value was in this cluster with our consent before it went missing."""
     record, value = secret.record, key.file.value
     had_it = record is not None and key.name in record.keys and record.keys[key.name].version in value.versions
-    return had_it and record is not None and (record.written >= value.born or value.sole or now - value.born > DAY)
+    came = max(value.born, key.file.since, key.file.unseen_edit)
+    return had_it and record is not None and (record.written >= came or value.sole or now - value.born > DAY)
 
 
 def _outrun(situation: Situation, file: FileState, users: Collection[WorkloadAssessment]) -> bool:

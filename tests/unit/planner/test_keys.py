@@ -102,7 +102,7 @@ CASES = {
     "without its key": (
         {"record": record(), "secret": secret(700, data={}), "latest_read": 800},
         ABSENT,
-        [BEFORE, (610, "v2", True), (800, NO_KEY, False), (math.inf, NO_KEY, True)],
+        [BEFORE, (607, "v2", True), (610, "v2", False), (800, NO_KEY, False), (math.inf, NO_KEY, True)],
     ),
     "the driver's, of the only value": (SOLE | {"secret": secret(300)}, RIGHT, [*MADE, (301, "v1", True)]),
     "the driver's, from before the rotation": ({"secret": secret(300)}, WRONG, [*MADE, (math.inf, "v1", True)]),
