@@ -139,6 +139,8 @@ class Failure(Struct, frozen=True, kw_only=True):
     at: float
     lasted: float = 0
     """How long a container ran before it failed."""
+    shared: bool = False
+    """The pods got other values at the same time, whose failures have the same `at`. Any one may be the cause."""
 
 
 class Halt(Struct, frozen=True, kw_only=True):

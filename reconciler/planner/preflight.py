@@ -13,6 +13,7 @@ A probe shows that its classes mount (`sourcing`). This decides the rest:
 | `Recreate`, and an old pod is still within its grace period   | waiting |
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -76,15 +77,11 @@ def failed_before(situation: Situation, user: WorkloadAssessment) -> Verdict | N
     if not (rollout.failures and is_needed(user.workload)) or situation.rules.options.force:
         return None
     due = {each.label: each.file.head_versions for each in user.causes if not rollout.restarted_for(each.file)}
-    # Pods that got two values at once are blamed on both. Once one has been replaced, the other deserves a try.
+    # Once the other values of a shared failure have been replaced, the last one deserves a try.
     wanted = {version for file in rollout.files.values() for version in file.head_versions}
-    replaced = [each for each in rollout.failures if each.version not in wanted]
-    known = (
-        each
-        for each in rollout.failures
-        if each.version in due.get(each.object, ())
-        and not any(other.at == each.at and other.object != each.object for other in replaced)
-    )
+    suspects = Counter(each.at for each in rollout.failures if each.version in wanted)
+    standing = (each for each in rollout.failures if not each.shared or suspects[each.at] > 1)
+    known = (each for each in standing if each.version in due.get(each.object, ()))
     objects = ", ".join(sorted({each.object for each in known if not rollout.outlived(each)}))
     if not (objects and any(map(rollout.health.serving, rollout.live))):
         return None

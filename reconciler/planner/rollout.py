@@ -371,18 +371,18 @@ class Rollout:
         return bool(holders) and all(self.health.serving(pod) and (pod.ready_since or 0) <= latest for pod in holders)
 
     def _failed_before_replaced(self) -> set[tuple[str, str]]:
-        """Versions of our last restart's one object, replaced before a pass saw pods fail on them. They may return."""
+        """The one value of our last restart, if it was replaced before a pass saw pods fail on it. It may return."""
         record = self.record
         if not (record and record.was_healthy and len(record.versions) == 1 and self.health.now - record.at < DAY):
             return set()
-        return {
-            (label, version)
-            for label in record.versions.keys() & self.files.keys()
-            for pod in self.live
-            if self.health.failing(pod) and came_after(pod, self.workload, record)
-            if not self._on_failed_version(pod) and pod not in self._holders(label)
-            for version in self._also_held(pod, label) - self._known_to_work(label)
-        }
+        ((label, version),) = record.versions.items()
+        failing = (pod for pod in self.live if self.health.failing(pod) and came_after(pod, self.workload, record))
+        for pod in failing if label in self.files else ():
+            untried = self._also_held(pod, label) - self._known_to_work(label)
+            suspects = untried & {version} or untried
+            if len(suspects) == 1 and not self._on_failed_version(pod) and pod not in self._holders(label):
+                return {(label, min(suspects))}
+        return set()
 
     def next_failures(self) -> tuple[Failure, ...]:
         """For the ledger: without those that it has recovered from, and with the new ones."""
@@ -400,7 +400,14 @@ class Rollout:
         return (
             *kept,
             *(
-                Failure(object=label, version=version, workload=self.workload.title, at=at, lasted=lasted)
+                Failure(
+                    object=label,
+                    version=version,
+                    workload=self.workload.title,
+                    at=at,
+                    lasted=lasted,
+                    shared=len(failed) > 1,
+                )
                 for label, version in sorted(failed - known)
             ),
         )

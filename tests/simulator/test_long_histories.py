@@ -63,6 +63,25 @@ HISTORIES = {
         "class points elsewhere, crash before write 4, crash before write 7, pass, Secret deleted, half a minute, "
         "pass, new pod in wave 1, crash before write 5, new reader, Secret deleted",
     ),
+    "a replaced value that a crashing pod held beside ours is not blamed": (
+        "two waves, Recreate",
+        "bad value, pass, new value, new pod in wave 1, bad value, pass, earlier value",
+    ),
+    "our restart shows that the driver's Secret is not the first": (
+        QUICK_16,
+        "new pod, new pod in wave 1, crash before write 9, earlier value, new pod in wave 1, new pod, forged ledger, "
+        "Secret deleted, driver sync",
+    ),
+    "a Secret that is made again may have had other bytes until that second": (
+        QUICK_16,
+        "new value, half a minute, pass, Secret restored, eleven minutes, pass, hand edit, new pod in wave 1, "
+        "Secret deleted",
+    ),
+    "a value that failed beside another is tried once that one is dropped": (
+        "two waves, Recreate",
+        "bad value, class gains an object, forged ledger, new pod, pass, hand edit, pass, new value, pass, "
+        "class points elsewhere",
+    ),
     "a pod mounted a form of the class that we never saw": (
         "probes, a StatefulSet",
         "class points elsewhere, pass, class gains an object, crash before write 3, class points elsewhere",

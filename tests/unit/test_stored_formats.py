@@ -115,6 +115,11 @@ LATER_LEDGER = """{"v":1,"uid":"class-uid","generation":3,"seen":4,"former":{"kv
   "endings":{"workload-uid":[1798182499.0,{},{"v2":1798182498.0}]},
   "failures":[{"object":"kv/db","version":"v0","workload":"Deployment/web","at":2.0,"lasted":8.0}]}"""
 LATER_RESTART = RESTART.replace('"replicas":2', '"replicas":2,"serving":1,"untried":["kv/db"],"unchecked":["claims"]')
+RESTART_AFTER_FAILURE = RESTART.replace(
+    '"replicas":2',
+    '"replicas":2,"failures":[{"object":"kv/db","version":"v1","workload":"Deployment/web","at":1798182400.5,'
+    '"lasted":1.5,"shared":true}]',
+)
 
 
 PACKED_LEDGER = (
@@ -226,3 +231,5 @@ def test_the_later_annotations_open_whole():
 
     assert_whole(ledger_of(annotated), LATER_LEDGER)
     assert_whole(restart_of(annotated), LATER_RESTART)
+    after_failure = msgspec.structs.replace(annotated, annotations={"kv-reconciler/restarted": RESTART_AFTER_FAILURE})
+    assert_whole(restart_of(after_failure), RESTART_AFTER_FAILURE)

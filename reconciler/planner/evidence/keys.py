@@ -52,6 +52,8 @@ class SecretFacts:
     latest_read: float
     """The same, or now if a volume may have been filled for a container that has yet to start."""
     now: float
+    first_restart: float = math.inf
+    """The earliest change of a Secret of this name that a reader's record of our restart mentions."""
     may_fetch: bool = False
     """Whether this pass can get the class's bytes and act on them."""
 
@@ -284,9 +286,11 @@ def _until_made(facts: KeyFacts, secret: Secret, past: Timeline) -> Timeline:
     since = max(secret.created - _SYNC_FOLLOWS_MOUNT_WITHIN, _known_until(facts))
     mounters = facts.mounters if secret.makers & facts.drivers else ()
     makers = [pod.created for pod in mounters if since <= pod.mounted_at.get(facts.provider.name, -1) <= secret.created]
+    absent_from = min(makers, default=secret.created + 1)
     # An earlier Secret that we saw may have outlived that mount, and been made again by a later sync.
-    seen_before = facts.record is not None and bool(facts.record.uid)
-    absent_from = max(min(makers, default=secret.created + 1), secret.created - CLOCK_MARGIN if seen_before else 0)
+    seen_before = (facts.record is not None and bool(facts.record.uid)) or facts.first_restart < secret.created
+    if seen_before:
+        absent_from = max(max(makers, default=secret.created) + 1, secret.created)
     at, made_by = _ordered_at(facts), max(secret.created, facts.first_open_second) + 1
     # Old pods may have reverted that one in its last moments.
     absent_from = made_by if facts.record and seen_before and facts.record.contested else absent_from

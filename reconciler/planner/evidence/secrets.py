@@ -9,7 +9,7 @@ from reconciler.model import names
 from reconciler.model.cluster import Owner, Pod, ProviderClass, Read, Secret, SecretSpec, is_resource_name
 from reconciler.model.content import Content
 from reconciler.model.errors import InputError
-from reconciler.model.ledger import Lack, SecretRecord
+from reconciler.model.ledger import Lack, SecretRecord, restart_of
 from reconciler.model.objects import ObjectKind
 from reconciler.model.results import Reason, State, Verdict
 from reconciler.planner import standalone
@@ -140,6 +140,9 @@ def secret_state(
         latest_start=min(latest_start, round(now, 3)) if tolerant else latest_start,
         latest_read=max(latest_start, now if filling else 0),
         now=now,
+        first_restart=min(
+            (each.secrets.get(spec.name) or math.inf for each in map(restart_of, workloads) if each), default=math.inf
+        ),
         may_fetch=not situation.rules.read_only and (direct or situation.rules.config.probe.enabled),
     )
     keys = {}

@@ -128,7 +128,7 @@ CASES = {
             "mounters": (pod(created=680, mounted_at={"app": 690}),),
         },
         RIGHT,
-        [BEFORE, (610, "v2", True), (698, NO_SECRET, False), (701, NO_SECRET, True), (706, "v2", True)],
+        [BEFORE, (610, "v2", True), (700, NO_SECRET, False), (701, NO_SECRET, True), (706, "v2", True)],
     ),
     "a key that an edit added": (
         SOLE | {"record": record(keys={}), "secret": secret(700), "provider": EDITED},
