@@ -138,6 +138,12 @@ def deploy_usual(vault, *namespaces, replicas=2):
         wait_for_owners(namespace)
 
 
+def crash_before_ready(node, value):
+    """As with a readiness probe. Without one or a soak, a quick rollout can be over before the first crash."""
+    node.configure(ready_delay=0.5)
+    node.crash_on(value, after=0.3)
+
+
 def wait_for_owners(namespace):
     """A new app is at rest only once the driver has added them, which looks like a write of the Secret's data."""
     return wait_for(lambda: namespace.get("Secret", "s")["metadata"].get("ownerReferences"))

@@ -72,7 +72,7 @@ class Real:
         self.namespace, self.node = places[0]
         for wave, (namespace, node) in enumerate(places, 1):
             reconciler.enrol(namespace, wave=wave)
-            node.crash_on("bad")
+            harness.crash_before_ready(node, "bad")
         reconciler.vault.set_secret("db", "one", created=harness.long_ago())
 
     def deploy(self, *objects):

@@ -24,7 +24,7 @@ from sandbox.waiting import wait_for
 from tests.e2e.custom_resources import apply
 from tests.e2e.deployed import call, holds
 from tests.e2e.fencing import SUBJECT, client_for, let_in_once, refusal, wait_until_fenced
-from tests.e2e.harness import Ran, app_class, long_ago, next_second, rollouts, web
+from tests.e2e.harness import Ran, app_class, crash_before_ready, long_ago, next_second, rollouts, web
 from tests.e2e.reading import Page, Shell
 
 pytestmark = pytest.mark.node(sync_interval=1, owner_interval=0.5)
@@ -206,7 +206,7 @@ def test_a_bad_secret_a_freeze_and_a_leak(fleet, vault, two_sites):
     def both():
         return holds(staging, staging_node), holds(prod, prod_node)
 
-    staging_node.crash_on("bad")
+    crash_before_ready(staging_node, "bad")
     fleet.write("bad")
     fleet.host.wait_idle()
     page = fleet.page("bad-secret.md")

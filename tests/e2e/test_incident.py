@@ -10,7 +10,7 @@ from sandbox.azure.vault import READER, SECRETS_OFFICER
 from sandbox.waiting import wait_for
 from tests.e2e.custom_resources import apply, definition
 from tests.e2e.deployed import Deployed, call, holds
-from tests.e2e.harness import app_class, deploy_usual, long_ago, next_second, verdict, web
+from tests.e2e.harness import app_class, crash_before_ready, deploy_usual, long_ago, next_second, verdict, web
 from tests.e2e.receivers import Receiver
 from tests.e2e.test_http_api import checked
 
@@ -123,7 +123,7 @@ def test_a_rollback_lifts_a_halt_and_restarts_only_what_left_the_value(reconcile
     vault.set_key("signing")
     label, first = f"{vault.name}/db", namespaces[0].cluster.name
     assert reconciler.resync().status == 0
-    nodes[0].crash_on("bad")
+    crash_before_ready(nodes[0], "bad")
     halted = reconciler.rotate("db", "bad")
     assert f"kv-reconciler rollback {label}" in halted.result("Deployment/web", namespaces[1].cluster.name)["message"]
 

@@ -7,7 +7,7 @@ import pytest
 
 from reconciler.model.fingerprint import fingerprint
 from sandbox.waiting import wait_for
-from tests.e2e.harness import app_class, deploy_usual, next_second, web
+from tests.e2e.harness import app_class, crash_before_ready, deploy_usual, next_second, web
 from tests.e2e.receivers import Receiver, slack_lines, teams_lines
 
 
@@ -161,7 +161,7 @@ def test_a_failure_does_not_wait_for_a_cluster_that_is_away(
     away = make_proxy(cluster)
     reconciler.config["clusters"].append({"name": "away", "kubeconfig": str(away.kubeconfig()), "namespaces": ["none"]})
     away.down()
-    node.crash_on("poisonous")
+    crash_before_ready(node, "poisonous")
     host, hook = start("webhook")
 
     rotate(vault, host, "poisonous")

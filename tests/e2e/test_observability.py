@@ -94,6 +94,7 @@ def test_a_rotation_leaves_events_logs_spans_and_metrics(
     caplog.set_level(logging.INFO, "reconciler")
     deploy_usual(vault, namespace)
     namespace.deploy(web(1, "fragile"))
+    node.configure(ready_delay=0.5)  # So that it crashes before it is ready.
     node.crash_when(lambda run: run.workload == "fragile" and run.holds("second-value"))
     hook = cleanup.enter_context(Receiver(tenant, "webhook"))
     monkeypatch.setenv(hook.variable, hook.env[hook.variable])

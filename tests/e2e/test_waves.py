@@ -5,7 +5,7 @@ import time
 import pytest
 
 from sandbox.waiting import wait_for
-from tests.e2e.harness import deploy_usual, find, rollouts
+from tests.e2e.harness import crash_before_ready, deploy_usual, find, rollouts
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def untouched(prod):
 
 
 def test_an_override_lets_only_the_version_that_it_names_through(reconciler, vault, prod, nodes):
-    nodes[0].crash_on("bad")
+    crash_before_ready(nodes[0], "bad")
     for ran in (reconciler.rotate("db", "bad"), reconciler.resync("--cluster", "beta", "--force", "--now")):
         assert (ran.status, ran.outcome, untouched(prod)) == (1, "halted", True), ran
 
@@ -73,7 +73,7 @@ def test_through_the_function_no_timer_or_wiped_table_slips_a_halted_version_thr
     probing, vault, prod, nodes, make_host, storage
 ):
     host = make_host(probing.settings)
-    nodes[0].crash_on("bad")
+    crash_before_ready(nodes[0], "bad")
     version = vault.set_secret("db", "bad")
     assert host.deliver(vault.event("db")) == 202
     wait_for(lambda: '"outcome": "halted"' in host.logs(), 90)

@@ -231,5 +231,5 @@ def test_the_later_annotations_open_whole():
 
     assert_whole(ledger_of(annotated), LATER_LEDGER)
     assert_whole(restart_of(annotated), LATER_RESTART)
-    after_failure = msgspec.structs.replace(annotated, annotations={"kv-reconciler/restarted": RESTART_AFTER_FAILURE})
+    after_failure = SimpleNamespace(annotations={"kv-reconciler/restarted": RESTART_AFTER_FAILURE})
     assert_whole(restart_of(after_failure), RESTART_AFTER_FAILURE)
