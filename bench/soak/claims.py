@@ -26,7 +26,7 @@ class Claims:
             objects = {scope["object"] for scope in started[run_id]["scopes"]}
             for site in self._estate.sites:
                 if objects & set(map(site.object_name, site.files)):
-                    for run, lacks in _stale_throughout(site, start, start + finished["seconds"]):
+                    for run, lacks in _stale_throughout(site, start, finished["at"]):
                         if (state := self._state(run_id, site, run.workload)) in ("current", "verified"):
                             yield Violation("stale", f"{run.pod} lacked {lacks}, and run {run_id} said {state}", site)
 

@@ -128,7 +128,9 @@ class Estate:
         return [each for each in self.sites if each.namespace.name == site.namespace.name]
 
     def logged(self, event: str) -> list[Json]:
-        return list(map(json.loads, re.findall(rf'(\{{"event": "{re.escape(event)}".*\}})\n', self.host.logs())))
+        """The app's records, each with the true time of its line as `at`."""
+        lines = re.findall(rf'^([\d.]+) \w+ \S+ (\{{"event": "{re.escape(event)}".*\}})\n', self.host.logs(), re.M)
+        return [json.loads(record) | {"at": float(at)} for at, record in lines]
 
     def call(self, method: str, path: str, **options: Any) -> requests.Response:
         """Keeps the answer for the judge of leaks."""

@@ -114,8 +114,17 @@ def _pattern(template: str) -> str:
     return f"/{'/'.join(map(segment, template.split('/')))}/?"
 
 
+class _TrueTime(logging.Formatter):
+    """Dates lines by the machine's clock, whatever the instance's skew, so they compare with the nodes' records."""
+
+    def formatTime(self, record: logging.LogRecord, datefmt: str | None = None) -> str:
+        return f"{time.time_ns() / 1e9:.3f}"
+
+
 def main(root: Path, port: int, lease: int) -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_TrueTime("%(asctime)s %(levelname)s %(name)s %(message)s"))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
     keys = json.loads(os.environ.pop(KEYS_VARIABLE))
     if skew := float(os.environ.pop(SKEW_VARIABLE, 0)):
         true_time = time.time
