@@ -225,8 +225,10 @@ def _supersedes(rollout: Rollout, causes: Collection[Holding], goal: str, forced
     hurt = [each for each in new if rollout.health.faltering(each.pod)]
     if verdict.state is State.RESTARTING:
         return goal != record.goal and bool(hurt)
-    # The goal is the same if a pod mounted a version in between that has been taken back. It keeps those files.
-    return forced or goal != record.goal or any(each.secret is None for each in hurt)
+    # The goal is the same if a pod got a version in between that has been taken back. It keeps those files, and only
+    # a container that crashes reads its environment again.
+    lasting = (each for each in hurt if each.secret is None or not rollout.health.crashing(each.pod))
+    return forced or goal != record.goal or any(lasting)
 
 
 def _untouchable(workload: Workload, permitted: bool, secrets: Collection[SecretState]) -> Verdict | None:

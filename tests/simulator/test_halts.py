@@ -273,3 +273,17 @@ def test_a_bad_value_beside_an_untried_version_is_halted_once_it_has_been_tried_
 
     assert sim.resync().outcome == "halted"
     assert prod.values("web", "file:app/api") == {"key"}
+
+
+@pytest.mark.parametrize("kind", [manifests.deployment, manifests.stateful_set])
+def test_a_new_pod_that_stays_unready_on_a_value_that_was_put_back_for_a_moment_is_replaced(kind):
+    sim = Simulation().deploy(app_class(), web(1, kind=kind))
+    (site,) = sim.sites
+    sim.rotate("good", wait=False)
+    site.edit_secret("mute")
+    sim.wait(40)
+    assert "mute" in site.values()
+
+    sim.resync(timeout=1800)
+
+    assert (site.values(), [pod.ready for pod in site.pods()]) == ({"good"}, [True])
