@@ -4,7 +4,6 @@ import json
 import re
 import time
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from sandbox.functions.host import FunctionHost
 from sandbox.waiting import wait_for
 from sandbox.wire import Json
 
-_LINE = re.compile(r"(\d{4}-\d\d-\d\d [\d:,]+) \w+ (?:reconciler (\{.*\})|host (Execut\w+) 'Functions\.(\w+)'.*)\n")
+_LINE = re.compile(r"(\d+\.\d+) \w+ (?:reconciler (\{.*\})|host (Execut\w+) 'Functions\.(\w+)'.*)\n")
 # The host's pauses between polls double from 0.1 s, so they have reached host.json's longest after this long.
 BACKED_OFF_AFTER = 1.5
 
@@ -55,8 +54,8 @@ class Instance(FunctionHost):
             for moment, record, verb, function in _LINE.findall(text.decode(errors="replace")):
                 fields = json.loads(record or "{}")
                 name = fields.get("event", f"{verb} {function}")
-                self._lines.append(Line(datetime.fromisoformat(moment).timestamp(), name, fields, number))
-        # The log rounds down to the millisecond.
+                self._lines.append(Line(float(moment), name, fields, number))
+        # The log rounds to the millisecond.
         return [line for line in self._lines if line.event == event and line.time > since - 0.001]
 
     def wait_lines(self, event: str, since: float, count: int, timeout: float = 300) -> list[Line]:

@@ -13,6 +13,7 @@ from sandbox.node.records import ContainerStart, SecretWrite
 
 # A container that has crashed stands for its pod until the kubelet starts the next.
 _LONGEST_BACKOFF = 6
+_NEAR_A_WRITE = 3
 
 
 class Restarts:
@@ -53,6 +54,10 @@ def _cause(site: Site, proxy: RecordingProxy, restart: Restart, previous: float)
             read = wanted.keys() if shape.every_key or write.secret != SECRET else shape.keys
             if any(wanted[key] not in write.data.get(key, b"") for key in read):
                 return "reverted by the driver"
+    # Times in a cluster have whole seconds, so only a restart of ours shows that a start came after our write.
+    for at in (at for secret in shape.secrets for at in _our_writes(site, proxy, secret) if at > previous):
+        if any(at <= run.started_at < at + _NEAR_A_WRITE for run in live):
+            return "read near a write"
     # Without a grant, values reach the reconciler only on their way to a Secret.
     oldest = min((run.started_at for run in live), default=now)
     for at, file in site.same_values if shape.mounts and not site.granted else ():
@@ -67,10 +72,13 @@ def _gone_at(run: ContainerStart, now: float) -> float:
     return (run.ended_at or now) + (_LONGEST_BACKOFF if run.exit_code and bad_values(run) else 0)
 
 
+def _our_writes(site: Site, proxy: RecordingProxy, secret: str) -> list[float]:
+    return [proxy.revisions.get(each.revision, 0) for each in proxy.secrets[site.namespace.name, secret][:]]
+
+
 def _in_force(site: Site, proxy: RecordingProxy, secret: str, start: float, end: float) -> list[SecretWrite]:
     """The driver's writes that stood at some time in between. One from just before a restart meets its new pods."""
     writes = [each for each in site.node.secret_writes if each.secret == secret and each.time <= end]
-    ours = [proxy.revisions.get(each.revision, 0) for each in proxy.secrets[site.namespace.name, secret][:]]
-    repaired = max((at for at in ours if at <= start), default=0)
+    repaired = max((at for at in _our_writes(site, proxy, secret) if at <= start), default=0)
     standing = [each for each in writes if repaired < each.time <= start][-1:]
     return standing + [each for each in writes if each.time > start]
