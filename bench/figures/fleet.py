@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from bench import machine
 from bench.estate import SUBJECT, Estate
 from bench.figure import Figure, at_most, count_at_most
+from bench.instance import Instance
 from bench.lab import Lab
 from bench.layouts import HUNDREDS
 from sandbox.cluster.api_proxy import ApiProxy
@@ -15,6 +16,7 @@ from sandbox.cluster.api_proxy import ApiProxy
 FEW, MANY = 20, HUNDREDS.teams
 _MOST_MEBIBYTES = 400
 _MOST_UNEVEN = 1.5
+_MOST_ROUNDS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +26,7 @@ class Cost:
     seconds: float
     mebibytes: float
     shares: list[int]
+    retried: int
 
 
 def measure(lab: Lab) -> Iterator[Figure]:
@@ -33,7 +36,12 @@ def measure(lab: Lab) -> Iterator[Figure]:
     for instances, cost in costs.items():
         fleet, baseline = f"{MANY} clusters on {instances} instance{'s' * (instances > 1)}", f"{FEW} clusters on one"
         yield at_most(
-            1.3, f"CPU for each cluster, {fleet}", cost.cpu, few.cpu, baseline, f"{cost.seconds:.0f} s in all"
+            1.3,
+            f"CPU for each cluster, {fleet}",
+            cost.cpu,
+            few.cpu,
+            baseline,
+            f"{cost.seconds:.0f} s in all, with {cost.retried} retries",
         )
         yield count_at_most(1.3, f"API requests for each cluster, {fleet}", cost.requests, few.requests, baseline)
         yield Figure(
@@ -64,6 +72,7 @@ def _event(lab: Lab, estate: Estate, number: int, clusters: int, instances: int)
                 started = time.time()
                 app.send(estate.vault.event(name))
                 app.wait_lines("run.finished", started, 1)
+                retried = _retry_unanswered(app, [each["name"] for each in config["clusters"]], name, started)
                 seconds = time.time() - started
             shares = Counter(line.instance for line in app.wait_lines("workload.restarted", started, clusters, 5))
             return Cost(
@@ -72,4 +81,17 @@ def _event(lab: Lab, estate: Estate, number: int, clusters: int, instances: int)
                 seconds=seconds,
                 mebibytes=max(map(machine.peak_mebibytes, app.pids)),
                 shares=[shares[each] for each in range(instances)],
+                retried=retried,
             )
+
+
+def _retry_unanswered(app: Instance, clusters: list[str], name: str, started: float) -> int:
+    """Connections time out when the cores are overloaded, and these runs end too soon to try again by themselves."""
+    retried = 0
+    for _ in range(_MOST_ROUNDS):
+        restarted = {line.fields["cluster"] for line in app.lines("workload.restarted", started)}
+        for cluster in sorted(set(clusters) - restarted):
+            app.request("POST", "/api/resync", json={"cluster": cluster, "object": name}).raise_for_status()
+            retried += 1
+        app.wait_lines("run.finished", started, 1 + retried)
+    return retried
