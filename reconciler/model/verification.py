@@ -154,8 +154,6 @@ class Verification(Struct, frozen=True, kw_only=True):
     not_compared: tuple[str, ...] = ()
     not_searched: tuple[str, ...] = ()
     """The versions of which no copy was looked for."""
-    disabled: tuple[str, ...] = ()
-    """Those among them that nobody can read any more."""
     waived: tuple[str, ...] = ()
     """The doubts that the caller chose to accept: `by-version`, `ignore-untracked` and `except`."""
     exceptions: tuple[Waiver, ...] = ()

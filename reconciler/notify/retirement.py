@@ -3,7 +3,7 @@
 A run that rolled a version out puts its object under watch. That run, and each later one that finds the object current
 everywhere, has it verified. The message goes out on an all-clear, once the new value has passed its soak. It names
 only versions whose value is known to differ from the current one: revoking any other might revoke the live credential.
-Nor does it name one whose copies could have been searched for, and were not.
+Nor does it name one whose copies were not searched for.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -71,18 +71,13 @@ def obstacle(found: Verification) -> str:
         return f"{holders[0].title} may hold the earlier value: {holders[0].message}{more}"[:_LONGEST_OBSTACLE]
     if found.unread:
         return f"{found.unread[0].place or found.object} was not read: {found.unread[0].message}"[:_LONGEST_OBSTACLE]
-    if found.copies is Copies.FAILED or found.previous in _unsearched(found):
+    if found.copies is Copies.FAILED or found.previous in set(found.other_value).intersection(found.not_searched):
         return found.caveat
     if found.outcome is not Conclusion.CLEAR or found.waived or not found.current:
         return "The check was not clear beyond doubt."
     if found.previous in found.not_compared:
         return f"Version {found.previous[:8]} could not be compared with the current one, so it may be the same value."
     return ""
-
-
-def _unsearched(found: Verification) -> set[str]:
-    """Whoever disables a version has ended the search for it, and the message's `limit` says so."""
-    return set(found.other_value).intersection(found.not_searched).difference(found.disabled)
 
 
 def still_holds(retired: Retired, history: History) -> bool:
@@ -99,8 +94,7 @@ def is_news(watch: Watch, found: Verification) -> bool:
 def notification(
     message_id: str, run_id: str, trigger: str, found: Verification, tags: Mapping[str, dict[str, str]]
 ) -> Notification:
-    unsearched = _unsearched(found)
-    versions = tuple(version for version in found.other_value if version not in unsearched)[:_MOST_VERSIONS]
+    versions = tuple(version for version in found.other_value if version not in found.not_searched)[:_MOST_VERSIONS]
     tagged = {version: tags[version] for version in versions[:_MOST_TAGGED] if tags.get(version)}
     return Notification(
         id=message_id,

@@ -113,7 +113,6 @@ def conclude(inquiry: Inquiry, parts: Sequence[Part], started: float) -> Verific
         other_value=tuple(earlier[False]),
         not_compared=tuple(earlier[None]),
         not_searched=inquiry.needles.missing,
-        disabled=_disabled(inquiry.needles),
         waived=_waived(asked),
         exceptions=_exceptions(places, (*every, *others), gaps),
         holders=found,
@@ -163,13 +162,9 @@ def _still_uncompared(question: Question, earlier: _Compared, part: Part) -> Ite
     return (holder for holder in part.uncompared if not (is_other and holder.versions == (question.current,)))
 
 
-def _disabled(needles: Needles) -> tuple[str, ...]:
-    return tuple(it.id for it in needles.question.history.versions if not it.enabled and it.id in needles.missing)
-
-
 def _copies(inquiry: Inquiry) -> tuple[Copies, str]:
     """How far the search by bytes went, and the first line of the result if that was not all the way."""
-    needles = inquiry.needles
+    needles, history = inquiry.needles, inquiry.question.history
     if not needles.missing:
         mine = "Copies were not searched outside your team's namespaces. An operator's check does that."
         return (Copies.PARTLY, mine) if inquiry.asked.scope.within else (Copies.SEARCHED, "")
@@ -178,7 +173,8 @@ def _copies(inquiry: Inquiry) -> tuple[Copies, str]:
     if not needles.question.values:
         cure = "Ask without --url, as someone who may read them, or add a grant."
         return Copies.NOT_SEARCHED, f"Copies were not searched, as the values could not be read. {cure}"
-    cure = "A disabled version cannot be read." if _disabled(needles) else "Name one with --not-version."
+    disabled = any(version.id in needles.missing and not version.enabled for version in history.versions)
+    cure = "A disabled version cannot be read." if disabled else "Name one with --not-version."
     versions = ", ".join(version[:8] for version in needles.missing[:5]) + (" and more" if needles.missing[5:] else "")
     some = len(needles.missing) < len(inquiry.question.asked_about)
     return Copies.PARTLY if some else Copies.NOT_SEARCHED, f"Copies were not searched for version {versions}. {cure}"

@@ -112,12 +112,16 @@ def test_it_waits_while_the_probe_that_would_search_for_copies_fails(monkeypatch
     assert (app.retired, "Copies were not searched" in told_by_status(app)) == ([], True)
 
 
-def test_it_waits_while_a_pause_keeps_back_the_search_for_copies(monkeypatch):
+@pytest.mark.parametrize("why", ["paused", "disabled"])
+def test_it_waits_while_copies_of_the_earlier_value_cannot_be_searched_for(monkeypatch, why):
     app = App(
         Simulation(granted=False).deploy(app_class(), web(1), manifests.secret("copy", {"pw": "one"})), monkeypatch
     )
     ran = app.sim.rotate()
-    app.sim.pause(app.sim.sites[0])
+    if why == "paused":
+        app.sim.pause(app.sim.sites[0])
+    else:
+        app.sim.world.vault["db"][0].enabled = False
     app.service = Service(Instance(app.sim.world, app.sim.referee), app)
     request = Request(Trigger.EVENT, (Scope(),), app.service.clock.now())
     watch_rotations(app.service, Run(new_id(request.started), request, ()), ran.report.results)
