@@ -70,6 +70,12 @@ def _failed_by_ledger(world: World, cluster: Cluster) -> set[str]:
     return {each.value for each in world.vault.get("db", ()) if '"failures"' in ledgers and each.id in ledgers}
 
 
+def _has_own_journal(cluster: Cluster) -> bool:
+    """Another cluster's pass makes the page too, to leave its failures there."""
+    page = cluster.journal.get("journal.whole.cluster")
+    return page is not None and any(json.loads(text).keys() - {"failures"} for text in page.data.values())
+
+
 class Referee:
     def __init__(self, world: World) -> None:
         self.world = world
@@ -95,7 +101,7 @@ class Referee:
         # A pod with nothing due will not crash, so whatever made its values fatal has been cured.
         well = (pod for each in self.world.clusters for pod in each.pods if pod.ready and pod.due == math.inf)
         self._cured = {value for pod in well for value in pod.received.values()}
-        new = (cluster for cluster in self.world.fleet if "journal.whole.cluster" not in cluster.journal)
+        new = (cluster for cluster in self.world.fleet if not _has_own_journal(cluster))
         unrecorded = (each for cluster in new for each in self.world.tenants(cluster.name))
         named = (value for cluster in unrecorded for value in _failed_by_ledger(self.world, cluster))
         self.world.inherited = sorted({*self.world.inherited, *named})

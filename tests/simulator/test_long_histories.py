@@ -239,6 +239,22 @@ HISTORIES = {
         "same value, eleven minutes, crash before write 8, forged ledger, journal lost, pass, new pod in wave 1, pass, "
         "new value",
     ),
+    "a pod that fails by itself on a value under an earlier id leaves the count as it was": (
+        "a second tenant, probes, the default gates",
+        "bad value, new pod in wave 1, same value, crash before write 5, new pod in wave 1, Secret deleted",
+    ),
+    "so does one that fails by itself on a value that we missed": (
+        "a second tenant, probes, the default gates",
+        "bad value, new pod in wave 1, bad value, pass, new pod in wave 1, Secret deleted",
+    ),
+    "and one that fails by itself on a value that was held, and then replaced": (
+        "a second tenant, probes, the default gates",
+        "bad value, new pod in wave 1, pass, bad value, pass, new pod in wave 1, Secret deleted",
+    ),
+    "a ledger is imported at a cluster's first pass, though copies of halts came before it": (
+        "pods that are never ready",
+        "bad value, pass, journal lost, earlier value, earlier value, crash before write 9, bad value, forged ledger",
+    ),
     "nobody is told to restart a pod onto a halted value": (
         "two waves, halted",
         "earlier value, crash before write 3, earlier value",

@@ -3,11 +3,13 @@
     The workload                                              The count is
     was broken, and now serves without the values on trial    the present one
     has had values on trial, and has not passed since         the one from before them
+    has lost pods that may fail on values it never passed on  the same, even when the vault has moved on
     has no pod of its present template just now               the last one
     has pods that are starting, or may fail on the values     the higher of the last one and the present one
     is in any other state                                     the present one
 
-The last count says nothing about a template that its owner has released since.
+The last count says nothing about a template that its owner has released since. A standby, which is never ready beside
+pods that serve on the same values, does not fail on them.
 """
 
 from collections import defaultdict
@@ -22,7 +24,7 @@ from reconciler.planner.rollout import Rollout
 
 
 def measured(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str]) -> WorkloadRecord:
-    """`exposed` has the UIDs of the pods that a value on trial may have reached."""
+    """`exposed` has the UIDs of the pods that a value on trial, or one that we missed, may have reached."""
     if not (pods := present_pods(rollout)):
         # Its controller cannot make a pod of that template, as when a policy refuses the image.
         refused = rollout.workload.complaint and rollout.workload.rolling and not rollout.verdict
@@ -45,7 +47,8 @@ def _counted(
     # In the middle of a rollout, most pods of the present template do not exist yet.
     partial = rollout.workload.rolling and serving > 0
     if (excused or partial or rollout.verdict) and serving <= (record.baseline or 0):
-        return record
+        has_suffered = serving < (record.baseline or 0) and any(pod.started and pod.uid in hurt for pod in idle)
+        return replace(record, begun=True) if has_suffered else record
     starting = sum(map(health.starting, idle))
     return replace(record, baseline=serving, idle=len(idle) - excused if serving else 0, starting=starting)
 

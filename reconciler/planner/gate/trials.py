@@ -16,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -185,7 +186,16 @@ class _Experiment:
     def exposed(self, record: WorkloadRecord) -> set[str]:
         """The UIDs of the pods that its values may have reached, for as long as those can be blamed."""
         young = record.values if not record.since or self.now - record.since < DAY else ()
-        return {uid for label in young for uid in _reached(self.uses.get(label, ()))}
+        uses = [self.uses.get(label, ()) for label in young]
+        missed = (use.pod.uid for each in uses for use in each if record.baseline and self.may_hold_a_missed_value(use))
+        return set(missed).union(*map(_reached, uses))
+
+    def may_hold_a_missed_value(self, use: Holding) -> bool:
+        """One that came and went since we last looked. It may even be the present one, under another id."""
+        started = max(use.pod.started.values(), default=0)
+        since = takewhile(lambda version: self.before.at < version.created + VAULT_MARGIN, use.file.history.versions)
+        missed = (version for version in since if version.id not in use.file.value.versions)
+        return any(version.created <= started + VAULT_MARGIN and use.version in ("", version.id) for version in missed)
 
     @cached_property
     def on_trial(self) -> frozenset[str]:
