@@ -252,7 +252,7 @@ def _forgetting(action: Callable[[World, Cluster], None]) -> Step:
 
     def step(world: World, referee: Referee) -> None:
         _everywhere(action)(world, referee)
-        world.halted = []
+        world.halted = {}
 
     return step
 

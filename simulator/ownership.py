@@ -68,22 +68,25 @@ def write_secret(
     before = secret.section("data")
     (apply if applied else update)(secret, manager, fields, _dated(world, cluster))
     if secret.section("data") != before:
-        _note(world, cluster, name, manager)
+        _note(world, cluster, name, manager, sorted(key for key, _ in secret.section("data").items() - before.items()))
     elif manager.startswith(SEAL) and fields:
+        sealed = {field for owner, entry in secret.managers.items() if owner.startswith(SEAL) for field in entry.fields}
+        unsealed = {key for key in truth.secret_data(world, cluster, name) if f"data/{key}" not in sealed}
         for change in (change for change in cluster.changes if change.foreign in ("", name)):
-            change.sealed = min(change.sealed, world.now)
+            if unsealed.isdisjoint(change.keys):
+                change.sealed = min(change.sealed, world.now)
     return secret
 
 
 def delete_secret(world: World, cluster: Cluster, name: str, manager: str) -> None:
     if cluster.secrets.pop(name, None):
-        _note(world, cluster, name, manager)
+        _note(world, cluster, name, manager, [])
 
 
-def _note(world: World, cluster: Cluster, name: str, manager: str) -> None:
+def _note(world: World, cluster: Cluster, name: str, manager: str, keys: list[str]) -> None:
     if not truth.is_probe(name):
         wrong, foreign = (
             not truth.secret_is_right(world, cluster, name),
             name if truth.is_foreign(cluster, name) else "",
         )
-        cluster.changes.append(Change(at=world.now, by=manager, wrong=wrong, foreign=foreign))
+        cluster.changes.append(Change(at=world.now, by=manager, wrong=wrong, keys=keys, foreign=foreign))

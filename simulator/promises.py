@@ -195,7 +195,8 @@ class Referee:
         """Once a value is halted, only a workload that failed on it may try it again, in its own wave too."""
         world = self.world
         failed_here = any(value in each.failed_on for each in world.clusters if each.wave == cluster.wave)
-        is_halted = failed_here and value in world.halted and value not in {*world.overridden, *self._cured}
+        is_reported = world.halted.get(value, math.inf) <= cluster.wave
+        is_halted = failed_here and is_reported and value not in {*world.overridden, *self._cured}
         if is_halted and value not in cluster.failed_with.get(workload, ()):
             what = f"{value!r} went to {workload} in {cluster.title} after it was halted"
             self._excuse(excuses.halted_value_unseen(world, value), "Contained", what)
@@ -344,7 +345,8 @@ class Referee:
             raise BrokenPromise("Contained", f"{named} is halted though no pod failed on it")
         fatal = {each for each in named & failed if each.startswith(("bad", "late"))}
         really = {value for each in earlier for value in each.failed_on}
-        self.world.halted = sorted({*self.world.halted, *(fatal & really)})
+        for value in sorted(fatal & really):
+            self.world.halted[value] = min(self.world.halted.get(value, cluster.wave), cluster.wave)
 
     def _pods(self, cluster: Cluster, result: Result) -> list[Pod]:
         if result.kind == "Pods":

@@ -126,8 +126,10 @@ class Change(Record, kw_only=True):
     at: float
     by: str
     wrong: bool
+    keys: list[str] = []
+    """Those that got other bytes."""
     sealed: float = math.inf
-    """When the reconciler next put a seal on the Secret."""
+    """When the reconciler next put a seal on the Secret, and had one on each of those keys."""
     foreign: str = ""
     """The Secret's name, if the operator or the copier writes it."""
 
@@ -269,8 +271,8 @@ class World(Record, kw_only=True):
     """The app's table, by partition and key."""
     overridden: list[str] = []
     """Values that someone has let through."""
-    halted: list[str] = []
-    """Values that a pass has reported as halted."""
+    halted: dict[str, int] = {}
+    """Values that a pass has reported as halted, each with the earliest wave in which one did."""
     inherited: list[str] = []
     """Values that a ledger named as failed when a pass found no journal. Nothing tells that from an upgrade."""
 

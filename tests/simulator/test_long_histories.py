@@ -255,6 +255,19 @@ HISTORIES = {
         "pods that are never ready",
         "bad value, pass, journal lost, earlier value, earlier value, crash before write 9, bad value, forged ledger",
     ),
+    "a pod that has a value from before a rollback is on trial, though the record of its restart is gone": (
+        "two waves, Recreate",
+        "bad value, pass, annotations lost, bad value, earlier value, journal rewound",
+    ),
+    "a halt in a later wave does not reach back": (
+        "pods that are never ready",
+        "Secret deleted, bad value, new pod, same value, pass, Secret deleted, new value, new pod in wave 1, pass, "
+        "bad value",
+    ),
+    "a seal on one key says nothing for another": (
+        QUICK_16,
+        "hand edit, class gains an object, crash before write 4, half a minute, new reader",
+    ),
     "nobody is told to restart a pod onto a halted value": (
         "two waves, halted",
         "earlier value, crash before write 3, earlier value",
