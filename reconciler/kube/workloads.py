@@ -1,5 +1,6 @@
 """Turns pods and their controllers, as Kubernetes has them, into workloads."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -316,10 +317,18 @@ def _merge_children(known: dict[Key, Workload], parents: configured.Parents) -> 
     return merged
 
 
-def program(raw: wire.Pod) -> frozenset[str]:
-    """Its images, without their tags: the members of one service may be on two releases."""
-    images = (container.image.partition("@")[0].rpartition("/") for container in raw.spec.containers or ())
-    return frozenset(f"{registry}/{name.partition(':')[0]}" for registry, _, name in images)
+def program(raw: wire.Pod) -> frozenset[int]:
+    """Its images and command lines. One image often runs a server and a worker, and neither stands in for the other.
+
+    Tags and numbers are left out: the members of one service may be on two releases, and each may be told its number.
+    """
+
+    def of(container: wire.Container) -> int:
+        registry, _, name = container.image.partition("@")[0].rpartition("/")
+        # A command line may hold a secret, so only a hash is kept, which Python keys anew in each process.
+        return hash((registry, name.partition(":")[0], re.sub(r"\d+", "", str([container.command, container.args]))))
+
+    return frozenset(map(of, raw.spec.containers or ()))
 
 
 def _bare(raw: wire.Pod, found: Pod) -> Workload:

@@ -241,8 +241,8 @@ class Pod(Struct, frozen=True, kw_only=True):
     lasting: bool = True
     """Its containers are meant to keep running."""
     evictable: bool = False
-    program: frozenset[str] = frozenset()
-    """Its images, if it has no controller that we know. An operator may run pods of several sorts."""
+    program: frozenset[int] = frozenset()
+    """What it runs, if it has no controller that we know. An operator may run pods of several sorts."""
     rereads: bool = False
     """It has the annotation that says so itself. A template that has it speaks only for the pods made from it."""
     template: str = ""

@@ -140,6 +140,10 @@ class WorkloadRecord(Record, frozen=True, kw_only=True, omit_defaults=True):
     """By `VAULT/OBJECT`, the versions on trial."""
     begun: bool = False
     """A pod has had values on trial, and the workload has not passed since."""
+    ailing: bool = False
+    """Such a pod was seen to crash or stay unready, though the workload served before."""
+    cut_short: bool = False
+    """It served on the values, but lost those pods before its soak was over."""
     pods: frozenset[str] = frozenset()
     """The UIDs of the pods that were seen proven on the values. A later revert does not void their evidence."""
     since: float = 0

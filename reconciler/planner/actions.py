@@ -135,6 +135,8 @@ class Candidate:
     healthy: bool
     hurt: bool
     """Its pods are still failing on an earlier value."""
+    whole: bool = True
+    """All of its pods serve."""
     keeps_alive: bool = False
     """It may only keep a Secret in being for others."""
     follows: bool = False

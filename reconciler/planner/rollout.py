@@ -54,7 +54,14 @@ class Rollout:
 
     @property
     def down(self) -> bool:
-        return any(map(self.health.faltering, self.live)) and not any(map(self.health.serving, self.live))
+        health = self.health
+        is_up = any(health.serving(pod) or health.recovering(pod) for pod in self.live)
+        return any(map(health.faltering, self.live)) and not is_up
+
+    @property
+    def has_nothing_to_lose(self) -> bool:
+        """A pod that has crashed a few times, and is ready now, may well stay so."""
+        return self.down and all(pod.ready_since is None or pod.crash_looping for pod in self.live)
 
     @property
     def last_activity(self) -> float:

@@ -262,6 +262,7 @@ def candidate(user: WorkloadAssessment, *, follows: bool) -> Candidate:
         objects=behind,
         healthy=bool(user.trials.baseline),
         hurt=bool(user.trials.baseline) and user.trials.has_failed and any(map(health.faltering, live)),
+        whole=all(map(health.serving, live)),
         keeps_alive=not behind.isdisjoint(user.trials.kept_alive),
         follows=follows,
     )

@@ -84,6 +84,7 @@ def assess(situation: Situation, consumer: Consumer, judged: States, selected: C
     rollout = replace(rollout, record=from_stamp(rollout, goal) or rollout.record)
     used = (*used_files(consumer, states, secrets), *(holding.file for holding in held))
     latest = {file.label: file for file in used if not file.wanted.pinned and file.wanted.version == file.wanted.head}
+    weak = _kept_alive(consumer, states, secrets) | _unfelt(consumer, states, secrets)
     user = WorkloadAssessment(
         consumer=consumer,
         sources=states,
@@ -93,7 +94,7 @@ def assess(situation: Situation, consumer: Consumer, judged: States, selected: C
         goal=goal,
         last_try=_last_try(workload, rollout.record, goal),
         rollout=rollout,
-        trials=follow(situation, rollout, latest, _kept_alive(consumer, states) | _unfelt(consumer, states, secrets)),
+        trials=follow(situation, rollout, latest, weak),
     )
     return _guarded(situation, _in_scope(replace(user, causes=_causes(situation, user)), selected))
 
@@ -110,10 +111,11 @@ def _rollout(situation: Situation, workload: Workload, held: tuple[Holding, ...]
     return Rollout(workload=workload, health=health, record=record, holdings=held)
 
 
-def _kept_alive(consumer: Consumer, states: Collection[SourceState]) -> set[str]:
-    """The objects that it mounts without reading their Secret, while other workloads do read that."""
+def _kept_alive(consumer: Consumer, states: Collection[SourceState], secrets: Collection[SecretState]) -> set[str]:
+    """The objects that it mounts without reading any Secret of theirs, while other workloads do read one."""
     others = (secret for state in states for secret in state.secrets if secret.spec.name not in consumer.secrets)
-    return {key.file.label for secret in others for key in secret.keys.values() if key.name in secret.read_keys}
+    kept = {key.file.label for secret in others for key in secret.keys.values() if key.name in secret.read_keys}
+    return kept.difference(file.label for file in used_files(consumer, (), secrets))
 
 
 def _unfelt(consumer: Consumer, states: Collection[SourceState], secrets: Collection[SecretState]) -> set[str]:

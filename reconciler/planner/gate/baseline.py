@@ -5,11 +5,11 @@
     has had values on trial, and has not passed since         the one from before them
     has lost pods that may fail on values it never passed on  the same, even when the vault has moved on
     has no pod of its present template just now               the last one
-    has pods that are starting, or may fail on the values     the higher of the last one and the present one
+    has pods that are coming up, or may fail on the values    the higher of the last one and the present one
     is in any other state                                     the present one
 
-The last count says nothing about a template that its owner has released since. A standby, which is never ready beside
-pods that serve on the same values, does not fail on them.
+The last count says nothing about a template that its owner has released since, unless pods were ailing on the values
+by then. A standby, which is never ready beside pods that serve on the same values, does not fail on them.
 """
 
 from collections import defaultdict
@@ -30,7 +30,7 @@ def measured(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str])
         refused = rollout.workload.complaint and rollout.workload.rolling and not rollout.verdict
         return replace(record, baseline=0, idle=0) if refused and not record.begun else record
     newest = max(pods, key=lambda pod: pod.created)
-    if record.template not in ("", newest.template) and record.stamp == newest.revision:
+    if record.template not in ("", newest.template) and record.stamp == newest.revision and not record.ailing:
         record = replace(record, baseline=None, idle=0, starting=0, begun=False)
     record = replace(record, template=newest.template, stamp=newest.revision)
     has_recovered = record.baseline == 0 and any(rollout.health.serving(pod) for pod in pods if pod.uid not in exposed)
@@ -43,7 +43,8 @@ def _counted(
     health = rollout.health
     idle = [pod for pod in pods if not health.serving(pod)]
     hurt = _may_be_hurt([pod for pod in pods if pod.uid in exposed], rollout)
-    serving, excused = len(pods) - len(idle), sum(pod.uid in hurt or health.starting(pod) for pod in idle)
+    excused = sum(pod.uid in hurt or health.starting(pod) or health.recovering(pod) for pod in idle)
+    serving = len(pods) - len(idle)
     # In the middle of a rollout, most pods of the present template do not exist yet.
     partial = rollout.workload.rolling and serving > 0
     if (excused or partial or rollout.verdict) and serving <= (record.baseline or 0):

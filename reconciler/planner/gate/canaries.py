@@ -42,7 +42,7 @@ def choose(vacant: Gates, candidates: Iterable[Candidate], results: Collection[R
 def _rank(candidate: Candidate) -> tuple[object, ...]:
     """The last canary goes again, or each bad value would take another one down. A broken workload shows nothing."""
     workload = candidate.workload
-    risk = workload.stops_first, workload.desired
+    risk = not candidate.whole, workload.stops_first, workload.desired
     fitness = not candidate.hurt, not candidate.healthy
     preference = candidate.keeps_alive, not opt_in.volunteers(workload), candidate.follows
     return fitness, preference, risk, workload.namespace, workload.title

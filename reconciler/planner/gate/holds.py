@@ -270,7 +270,8 @@ def _reads(consumer: Consumer, keys: Keys) -> bool:
 
 def _rescued(users: Collection[WorkloadAssessment], readers: Collection[Consumer]) -> frozenset[str]:
     """A workload that is down has nothing to lose by an unproven value, but a healthy reader of its Secret has."""
-    down = {user.workload.uid for user in users if user.causes and user.rollout.down and not _has_it(user)}
+    lacking = (user for user in users if user.causes and not _has_it(user))
+    down = {user.workload.uid for user in lacking if user.rollout.has_nothing_to_lose}
     exposed = (each.workload for each in readers if each.workload.pods or each.workload.desired)
     return frozenset(down) if all(each.uid in down for each in exposed) else frozenset()
 

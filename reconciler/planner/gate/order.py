@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 from reconciler.model.cluster import Kind, Workload
 from reconciler.model.results import Reason, State, Verdict, worst
 from reconciler.planner import verdicts
-from reconciler.planner.gate.waves import EXEMPT
+from reconciler.planner.gate.waves import is_exempt
 from reconciler.planner.guard.health import Health
 from reconciler.planner.inputs import Situation
 from reconciler.planner.predecessors import Predecessors
@@ -61,7 +61,7 @@ class Order:
     def follows_an_exempt_one(self, user: WorkloadAssessment, others: Mapping[str, Verdict]) -> bool:
         """Whether it waits for a workload that the later waves do not wait for."""
         awaited = self._awaited(user) if user.wants_restart else ()
-        return any(workload.uid in others and others[workload.uid].reason in EXEMPT for workload in awaited)
+        return any(workload.uid in others and is_exempt(others[workload.uid]) for workload in awaited)
 
     def _awaited(self, user: WorkloadAssessment) -> list[Workload]:
         return [each for each in self._before[user.workload.uid] if not (self._fresh(each) and self._runs(each))]

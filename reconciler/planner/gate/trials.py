@@ -4,12 +4,13 @@
     served before, and pods that have the values crash or stay unready        FAILED
     failed on the values before, and has neither recovered nor got others     FAILED
     has had as many proven pods serving as before, and none is in trouble     PROVEN, and the soak runs from then
-    was broken before                                                         UNTRIED, and nobody waits for it
+    was broken before, or its restart stalls on a pod that was                UNTRIED, and nobody waits for it
     is being restarted, or has proven pods that are starting or recovering    ROLLING
     was restarted for the values, and that has stalled for another cause      STUCK
     is in any other state                                                     UNTRIED
 
-A failure counts against all the values on trial. We do not guess which one it was.
+A failure counts against all the values on trial. We do not guess which one it was. A soak begins again if its pods go
+before it is over, and no others serve in their place.
 """
 
 from collections import defaultdict
@@ -27,14 +28,13 @@ from reconciler.model.journal import Failure, Passed, WorkloadRecord
 from reconciler.model.results import Reason, Stage, State, Trial, Verdict
 from reconciler.planner.gate import baseline
 from reconciler.planner.guard import members
+from reconciler.planner.guard.health import UP_AND_RUNNING
 from reconciler.planner.holdings import Holding
 from reconciler.planner.inputs import Situation
 from reconciler.planner.rollout import Rollout
 from reconciler.proof.pods import VAULT_MARGIN, Doubt, Proof
 from reconciler.proof.values import FileState
 
-# A container that ends sooner may only have started before something that it needs, so it gets a second try.
-_UP_AND_RUNNING = 10
 _BRIEFLY_READY = 3
 _MOST_PASSES = 50
 
@@ -85,10 +85,19 @@ def follow(
     own = tuple(failure for failure in situation.facts.failures if _is_own(failure, situation, rollout))
     if workload.kind in (Kind.JOB, Kind.CRON_JOB) or not (workload.pods or stored or own or rollout.record):
         return Trials(by_object=dict.fromkeys(files, Trial(stage=Stage.UNTRIED)), record=None)
-    before = stored or baseline.from_restart(rollout)
+    before = _unless_cut_short(stored, rollout) if stored else baseline.from_restart(rollout)
     return _Experiment(
         situation=situation, rollout=rollout, files=files, kept_alive=kept_alive, before=before, own_failures=own
     ).outcome()
+
+
+def _unless_cut_short(record: WorkloadRecord, rollout: Rollout) -> WorkloadRecord:
+    """The record keeps its pods until a look has seen the end of the soak."""
+    is_soaking = record.pods and record.since and rollout.health.now - record.since < DAY
+    goes_on = (rollout.health.serving(pod) or (pod.uid in record.pods and not pod.silent) for pod in rollout.live)
+    if is_soaking and not any(goes_on):
+        return replace(record, since=0, cut_short=True, pods=frozenset())
+    return record
 
 
 def _is_own(failure: Failure, situation: Situation, rollout: Rollout) -> bool:
@@ -149,8 +158,9 @@ class _Experiment:
         if not self.before.at:
             # At a first look, a young value may be the cause of whatever is wrong.
             return self.now - value.born < DAY and any(not self.rollout.health.serving(use.pod) for use in uses)
-        is_new = self.before.at < value.born + VAULT_MARGIN
-        return is_new and all(use.reload_due or use.pod.created >= value.born for use in uses)
+        # After a rollback, its pods may have the value from its first time.
+        arrivals = (time for time in (value.first, value.born) if self.before.at < time + VAULT_MARGIN)
+        return any(all(use.reload_due or use.pod.created >= time for use in uses) for time in arrivals)
 
     @cached_property
     def passed_before(self) -> frozenset[str]:
@@ -174,9 +184,10 @@ class _Experiment:
                 passed=dict(sorted(passed.items(), key=lambda item: item[1].since)[-_MOST_PASSES:]),
                 pods=frozenset(),
                 since=0,
+                cut_short=False,
             )
         elif not record.values:
-            record = replace(record, begun=False, pods=frozenset(), since=0)
+            record = replace(record, begun=False, ailing=False, cut_short=False, pods=frozenset(), since=0)
         elif kept != before.values.keys():
             # The trial goes on without some of its values. They get no share in its pass, and their pods no say.
             rest = {label: before.values[label] for label in kept}
@@ -242,7 +253,7 @@ class _Experiment:
 
     def has_crashed(self, pod: Pod) -> bool:
         health = self.rollout.health
-        died = self.soaking and pod.last_run >= _UP_AND_RUNNING and health.shaky(pod)
+        died = self.soaking and pod.last_run >= UP_AND_RUNNING and health.shaky(pod)
         return died or health.crashing(pod)
 
     @cached_property
@@ -310,7 +321,21 @@ class _Experiment:
             return Stage.FAILED
         if self.since:
             return Stage.ROLLING if (self.lagging and self.soaking) or self.now < self.recovered_at else Stage.PROVEN
-        return Stage.UNTRIED if self.opened.baseline == 0 or self.hurt else self._stage_before_it_serves()
+        return Stage.UNTRIED if self.says_nothing else self._stage_before_it_serves()
+
+    @cached_property
+    def says_nothing(self) -> bool:
+        """If it neither fails nor serves: whether that is for a cause that is older than the values."""
+        return self.opened.baseline == 0 or bool(self.hurt) or self._stalls_on_idle_pods()
+
+    def _stalls_on_idle_pods(self) -> bool:
+        """Neither an ordered StatefulSet nor our evictions go past a member that was not serving before."""
+        rollout, record = self.rollout, self.opened
+        if rollout.verdict is None or rollout.verdict.state is State.RESTARTING:
+            return False
+        if rollout.workload.evicts:
+            return 0 < len(self.subjects) <= record.idle
+        return bool(rollout.in_the_way) and not (record.begun or self.subjects)
 
     def _stage_before_it_serves(self) -> Stage:
         rollout, health = self.rollout, self.rollout.health
@@ -318,7 +343,7 @@ class _Experiment:
             if rollout.verdict:
                 return Stage.ROLLING if rollout.verdict.state is State.RESTARTING else Stage.STUCK
             # It may have been scaled to zero because it crashed. A configured kind may scale to zero by itself.
-            if not (rollout.live or rollout.workload.kind.is_configured):
+            if not (rollout.live or rollout.workload.kind.is_configured or self.opened.cut_short):
                 return Stage.STUCK
         is_coming_up = any(health.starting(pod) or (pod.started and not health.serving(pod)) for pod in self.subjects)
         return Stage.ROLLING if is_coming_up else Stage.UNTRIED
@@ -327,7 +352,7 @@ class _Experiment:
         record, health, weak = self.opened, self.rollout.health, label in self.kept_alive
         if label in self.on_trial:
             exposed = (use.pod for use in self.uses.get(label, ()) if not use.out_of_reach)
-            untried = self.stage is Stage.UNTRIED and (record.baseline == 0 or bool(self.hurt))
+            untried = self.stage is Stage.UNTRIED and self.says_nothing
             return Trial(
                 stage=self.stage,
                 since=self.since if self.stage is Stage.PROVEN else 0,
@@ -387,8 +412,14 @@ class _Experiment:
     def outcome(self) -> Trials:
         started = frozenset(pod.uid for pod in self.subjects if pod.started)
         begun = not self.since and (self.opened.begun or bool(self.subjects))
+        ailing = self.opened.ailing or any(map(self.rollout.health.faltering, self.subjects))
         record = replace(
-            self.opened, begun=begun, pods=started if self.soaking or not self.since else frozenset(), since=self.since
+            self.opened,
+            begun=begun,
+            ailing=begun and ailing and bool(self.opened.baseline),
+            cut_short=self.opened.cut_short and not (self.since or self.subjects),
+            pods=started if self.soaking or not self.since else frozenset(),
+            since=self.since,
         )
         known = () if self.situation.rules.options.force else record.members
         record = replace(record, members=members.expected(self.rollout.workload, known))

@@ -42,7 +42,7 @@ from reconciler.planner.gate import halts
 from reconciler.planner.inputs import Gate
 
 # We may not restart the target, or it could take no value at all. Waiting for it would be waiting for ever.
-EXEMPT = frozenset(
+_EXEMPT = frozenset(
     {
         Reason.OPTED_OUT,
         Reason.NEEDS_CONSENT,
@@ -75,10 +75,16 @@ EXEMPT = frozenset(
         Reason.SYNC_FAILED,
     }
 )
+# The guard gives these as BLOCKED only once waiting no longer helps.
+_REFUSALS = frozenset({Reason.UNREADY_POD, Reason.DISRUPTION_BUDGET, Reason.PREFLIGHT_FAILED})
 _UNREAD = SERVICE_TROUBLE | {Reason.JOURNAL_UNREAD}
 _NO_TRIAL = Trial(stage=Stage.UNTRIED)
 _LOOK_AGAIN = 60
 _NEAR = 900
+
+
+def is_exempt(verdict: Verdict | Result) -> bool:
+    return verdict.reason in _EXEMPT or (verdict.state is State.BLOCKED and verdict.reason in _REFUSALS)
 
 
 @dataclass(frozen=True)
@@ -107,7 +113,7 @@ class _Witness:
         if self.trial.stage is not Stage.UNTRIED:
             return self.is_trying
         is_behind = use.trial is not None or use.stale or not use.running
-        return is_behind and not (result.state.needs_nothing or result.reason in EXEMPT or self.trial.exempt)
+        return is_behind and not (result.state.needs_nothing or is_exempt(result) or self.trial.exempt)
 
     @property
     def is_retrying(self) -> bool:
@@ -207,19 +213,29 @@ def _by_canaries(question: Question, own: Collection[Result]) -> Gate:
     rollouts = question.config.rollouts
     witnesses = [witness for witness in question.witnesses(own) if witness.use.wanted == question.version.id]
     passes = sorted(each.trial.since for each in witnesses if each.passed and not each.trial.exempt)[: rollouts.canary]
-    message = f"The canaries are running on the new {question.label}. The others follow at"
-    soaking = question.soaking(max(passes, default=0), rollouts.canary_soak, Reason.CANARY, message)
     if len(passes) == rollouts.canary:
-        return Gate(soaking)
+        return Gate(_canary_soak(question, passes))
     if unjudged := [*question.unjudged(own), *(result for result in own if result.kind is Kind.CLUSTER)]:
         return Gate(worst(_canary_wait(question, result) for result in unjudged))
+    return _before_enough_passes(question, witnesses, passes)
+
+
+def _before_enough_passes(question: Question, witnesses: Collection[_Witness], passes: Collection[float]) -> Gate:
+    """A canary whose serving proves little may still crash, so it keeps its place for as long as the others do."""
     trying = [witness for witness in witnesses if witness.is_trying]
+    weak = (each.trial.since for each in witnesses if each.passed and each.trial.exempt and each.use.rolled_out)
+    placed = [*passes, *(since for since in weak if _canary_soak(question, [since]))]
     return Gate(
-        worst(_canary_wait(question, witness.result) for witness in trying) or soaking,
+        worst(_canary_wait(question, witness.result) for witness in trying) or _canary_soak(question, placed),
         doubted=any(witness.trial.crashing for witness in trying),
         trying=frozenset(witness.place[1:] for witness in trying),
-        vacancies=max(rollouts.canary - len(passes) - len(trying), 0),
+        vacancies=max(question.config.rollouts.canary - len(placed) - len(trying), 0),
     )
+
+
+def _canary_soak(question: Question, passes: Iterable[float]) -> Verdict | None:
+    message = f"The canaries are running on the new {question.label}. The others follow at"
+    return question.soaking(max(passes, default=0), question.config.rollouts.canary_soak, Reason.CANARY, message)
 
 
 def _needs_a_person(result: Result) -> bool:

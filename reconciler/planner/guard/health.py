@@ -8,6 +8,10 @@ SLOW_START = 30
 _STUCK_TERMINATING = 300
 # Without a readiness probe, a container is ready between its crashes.
 _CALM_AFTER_CRASH = 120
+# A container that ends sooner may only have started before something that it needs, so it gets a second try.
+UP_AND_RUNNING = 10
+# After a run of this length the kubelet forgets the earlier crashes too.
+_LONG_RUN = 600
 _LONG_GRACE = 60
 # A missing Secret may be about to appear, or a node about to join.
 _HINDRANCE_MAY_PASS = 120
@@ -42,6 +46,13 @@ class Health:
     def serving(self, pod: Pod) -> bool:
         return pod.ready_since is not None and not pod.crash_looping and not self.shaky(pod)
 
+    def recovering(self, pod: Pod) -> bool:
+        """It has had one crash, and is back or on its way. We neither rely on it nor write it off."""
+        is_back = pod.ready_since is not None
+        is_due = pod.last_run >= UP_AND_RUNNING and self.now - pod.restarted_at <= SLOW_START + pod.startup
+        one_off = pod.restarts <= 1 or pod.last_run >= _LONG_RUN
+        return self.shaky(pod) and one_off and not pod.crash_looping and (is_back or is_due)
+
     def overdue(self, pod: Pod) -> bool:
         """It should have gone long ago, so its node is probably dead."""
         return pod.deleted is not None and self.now - pod.deleted > min(_STUCK_TERMINATING, self.deadline)
@@ -53,7 +64,8 @@ class Health:
     def idle(self, pod: Pod) -> bool:
         """It serves nothing, and not just for a moment. To stop it takes nothing from its service."""
         since = max([pod.unready_since, *pod.started.values()])
-        return pod.ready_since is None and (self.crashing(pod) or self.now - since > SLOW_START + pod.startup)
+        is_late = self.crashing(pod) or self.now - since > SLOW_START + pod.startup
+        return pod.ready_since is None and is_late and not self.recovering(pod)
 
     def starting(self, pod: Pod) -> bool:
         """It has yet to be ready for the first time, and nothing says that it will not be."""

@@ -56,7 +56,7 @@ def uncounted_gap(case: Case) -> Verdict | None:
     if workload.counts_unavailable or workload.stops_all:
         return None
     # A StatefulSet goes from its highest pod down and waits for each, so it mends those first.
-    serving_first = not any(map(case.health.serving, dropwhile(case.health.serving, case.live)))
+    serving_first = all(pod.ready_since is None for pod in dropwhile(case.health.serving, case.live))
     if workload.kind is Kind.STATEFUL_SET and serving_first and len(case.live) == case.members:
         return None
     return _gap(case, "a restart would take a second pod down, and none begins")

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from reconciler.model.cluster import Kind
 from reconciler.model.results import Reason, Result, State, Verdict
 from reconciler.model.sources import Source
-from reconciler.planner.gate.waves import EXEMPT
+from reconciler.planner.gate.waves import is_exempt
 from reconciler.sources.followers.marks import Follower
 
 _WAITING = (Reason.ORIGIN_BEHIND, Reason.RESTART_NEEDED)
@@ -34,7 +34,7 @@ def _stalled(own: Result, origin: Result | None) -> Verdict | None:
     if origin is None:
         cure = "Resync its namespace, if that is not held."
         return None if own.state is State.STALE else Verdict(State.PENDING, own.reason, f"{own.message} {cure}")
-    reason = Reason.COPIED_SECRET if origin.reason in EXEMPT else Reason.ORIGIN_BEHIND
+    reason = Reason.COPIED_SECRET if is_exempt(origin) else Reason.ORIGIN_BEHIND
     return Verdict(State.PENDING, reason, f"{own.message} It is {origin.state} ({origin.reason}).", origin.retry_at)
 
 

@@ -1,0 +1,218 @@
+"""Trials under the default gates, while workloads have troubles and changes of their own."""
+
+import math
+
+import pytest
+
+from simulator import specs
+from simulator.serving import serves
+from simulator.simulation import Simulation, app_class, evicted, operated, reader, web
+from tests.simulator.guarded import EVICT, NEEDS_CONSENT, RECREATE, stateful, turn_unready
+
+DAY = 86400
+PARALLEL = {"podManagementPolicy": "Parallel"}
+NAMES = ("a", "b", "c")
+
+
+def estate(*objects, waves=2, provider=None):
+    sim = Simulation(waves=waves, defaults=True).deploy(provider or app_class(), *objects)
+    sim.wait(900)
+    sim.resync()
+    return sim, *sim.sites
+
+
+def crash_once(sim, pod, restarts=1):
+    """As after running out of memory: the container is ready again at once."""
+    now = sim.world.now
+    pod.last_run, pod.restarts, pod.started, pod.ready_changed = (pod.started, now), restarts, now + 1, now + 3
+
+
+def break_for_good(sim, pod):
+    turn_unready(sim, pod)
+    pod.due = math.inf
+
+
+def pass_until(sim, condition):
+    for _ in range(60):
+        sim.resync(wait=False)
+        if condition():
+            return
+        sim.wait(3)
+    pytest.fail("The run never got there.")
+
+
+def restarted(site, names=NAMES):
+    return [name for name in names if site.restarts(name)]
+
+
+@pytest.mark.parametrize("restarts", [1, 5])
+@pytest.mark.parametrize("ago", [20, 300])
+@pytest.mark.parametrize("wave", [0, 1])
+def test_one_crash_before_the_rotation_takes_no_workload_past_its_wave(wave, ago, restarts):
+    sim, *sites = estate(web(1))
+    crash_once(sim, sites[wave].pods()[0], restarts)
+    sim.wait(ago)
+
+    ran = sim.rotate("later")
+
+    assert (ran.outcome, sites[1].restarts(), sites[1].values()) == ("halted", 0, {"one"}), ran
+
+
+@pytest.mark.parametrize("restarts", [1, 5])
+def test_a_member_that_is_back_after_a_crash_is_not_stopped_while_another_is_down(fewest, restarts):
+    sim, site = estate(stateful(3, spec=PARALLEL), waves=1)
+    pods = {pod.name: pod for pod in site.pods()}
+    break_for_good(sim, pods["web-1"])
+    crash_once(sim, pods["web-2"], restarts)
+    sim.wait(300)
+    serving = fewest()
+
+    ran = sim.rotate(timeout=120)
+
+    assert (site.restarts(), serving()) == (0, 2), ran
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "restarts"),
+    [
+        ({}, {"command": ["celery"]}, 0),
+        ({"args": ["-target=querier"]}, {"args": ["-target=ingester"]}, 0),
+        ({"args": ["--shard=1"]}, {"args": ["--shard=2"]}, 1),
+    ],
+)
+def test_a_pod_of_the_same_image_stands_in_only_if_it_runs_the_same_command(own, other, restarts):
+    sim, site = estate(web(1, spec=RECREATE, container=own), web(1, "b", mounts=(), env={}, container=other), waves=1)
+    site.budget("all", {}, maxUnavailable=1)
+
+    result = sim.rotate().result("Deployment/web")
+
+    assert (site.restarts(), (result.state, result.reason) == NEEDS_CONSENT) == (restarts, not restarts), result
+
+
+@pytest.mark.parametrize(("value", "expected"), [("later", ["a"]), ("two", list(NAMES))])
+def test_a_workload_that_reads_its_own_secret_of_the_object_is_a_whole_canary(value, expected):
+    provider = app_class(secrets={name: {"pw": "db"} for name in NAMES})
+    sim, site = estate(*(web(2, name, env={"PW": f"{name}/pw"}) for name in NAMES), waves=1, provider=provider)
+    began = sim.world.now
+
+    ran = sim.rotate(value)
+
+    assert restarted(site) == expected, ran
+    patches = sorted(write[0] - began for write in sim.writes if "deployments/" in write[3] and "dry" not in write[3])
+    assert patches[-1] < 2 * 120
+
+
+@pytest.mark.parametrize(("value", "expected"), [("later", ["a"]), ("two", list(NAMES))])
+def test_a_canary_that_only_mounts_the_class_keeps_its_place_for_the_soak(value, expected):
+    opted_out = reader(annotations={"kv-reconciler/restart": "false"})
+    sim, site = estate(*(web(2, name, env={}) for name in NAMES), opted_out, waves=1)
+
+    ran = sim.rotate(value)
+
+    assert restarted(site) == expected, ran
+
+
+def in_the_soak(value):
+    sim, staging, production = estate(web(1))
+    production.deploy(*(web(2, name) for name in NAMES))
+    sim.resync()
+    sim.set_secret("db", value)
+    pass_until(sim, lambda: staging.values() == {value} and all(map(serves, staging.pods())))
+    return sim, staging, production
+
+
+@pytest.mark.parametrize(("value", "expected"), [("later", 1), ("two", 4)])
+def test_a_soak_that_is_scaled_to_zero_leaves_the_value_to_a_canary(value, expected):
+    sim, staging, production = in_the_soak(value)
+    staging.patch("web", {"replicas": 0})
+
+    ran = sim.resync()
+
+    assert len(restarted(production, ("web", *NAMES))) == expected, ran
+
+
+def test_a_soak_whose_pod_finds_no_node_begins_again_when_it_does():
+    sim, staging, production = in_the_soak("two")
+    room, staging.cluster.nodes_fit = staging.cluster.nodes_fit, 0
+    staging.replace_pod()
+
+    sim.resync(timeout=500)
+    assert restarted(production, ("web", *NAMES)) == []
+    staging.cluster.nodes_fit = room
+    staging.replace_pod()
+    sim.resync(timeout=200)
+    assert restarted(production, ("web", *NAMES)) == []
+    assert (sim.resync().outcome, production.values()) == ("done", {"two"})
+
+
+@pytest.mark.parametrize("annotation", ["kubectl.kubernetes.io/restartedAt", "checksum/config"])
+def test_an_owner_who_restarts_an_ailing_canary_does_not_end_its_trial(annotation):
+    sim, site = estate(*(web(2, name) for name in NAMES), waves=1)
+    sim.rotate("mute", timeout=300)
+    site.patch("a", {"template": {"metadata": {"annotations": {annotation: "new"}}}})
+
+    ran = sim.resync()
+
+    assert (ran.outcome, restarted(site)) == ("halted", ["a"]), ran
+
+
+def with_a_member_down(**options):
+    def arrange(sim, tenant):
+        tenant.deploy(app_class(), stateful(3, **options))
+        sim.wait(60)
+        break_for_good(sim, tenant.pods()[0])
+
+    return arrange
+
+
+def with_a_standby(**options):
+    standby = stateful(3, pod_annotations={specs.STANDBY: "web-1"}, spec=PARALLEL, **options)
+    return lambda sim, tenant: tenant.deploy(app_class(), standby)
+
+
+def with_a_protected_primary(sim, tenant):
+    tenant.deploy(app_class(), evicted(3, kind=operated))
+    sim.wait(60)
+    tenant.budget("primary", {"matchLabels": {"statefulset.kubernetes.io/pod-name": "web-2"}}, minAvailable=1)
+
+
+def with_a_missing_secret(sim, tenant):
+    other = {"kind": "Secret", "metadata": {"name": "other"}, "stringData": {"key": "text"}}
+    tenant.deploy(app_class(), other, web(4, env={"PW": "s/pw", "KEY": "other/key"}))
+    tenant.delete_secret("other")
+
+
+OLD_TROUBLES = {
+    "an ordered set with a member down": with_a_member_down(),
+    "a Parallel set with a member down": with_a_member_down(spec=PARALLEL),
+    "a Parallel set with a standby": with_a_standby(),
+    "an evicted set with a standby": with_a_standby(annotations=EVICT),
+    "a primary that no eviction may take": with_a_protected_primary,
+    "a template that cannot start": with_a_missing_secret,
+}
+
+
+@pytest.mark.parametrize(("value", "expected"), [("two", "two"), ("later", "one")])
+@pytest.mark.parametrize("trouble", OLD_TROUBLES)
+def test_a_tenants_old_trouble_neither_holds_a_good_value_nor_passes_a_bad_one(trouble, value, expected):
+    sim, staging, production = estate(web())
+    OLD_TROUBLES[trouble](sim, staging.add_tenant())
+    sim.wait(3 * DAY)
+    sim.resync()
+
+    sim.rotate(value)
+    ran = sim.resync()
+
+    assert production.values() == {expected}, ran
+
+
+@pytest.mark.parametrize("volunteers", ["true", "false"])
+def test_a_set_that_has_long_had_a_member_down_does_not_hold_the_cluster_as_its_canary(volunteers):
+    sim, site = estate(web(4), stateful(3, "db", annotations={"kv-reconciler/canary": volunteers}), waves=1)
+    break_for_good(sim, site.pods("db")[0])
+    sim.wait(3 * DAY)
+    sim.resync()
+
+    ran = sim.rotate()
+
+    assert site.values() == {"two"}, ran
