@@ -3,12 +3,12 @@
 import base64
 import binascii
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
-from urllib.parse import quote_from_bytes, quote_plus
 
 from reconciler.sources.csi import rendering
+from reconciler.verify.escapes import readings
 from reconciler.verify.question import Question
 
 SHORTEST_CONTAINED = 8
@@ -26,12 +26,15 @@ class Needles:
         self._whole: dict[bytes, set[str]] = {}
         self._inside: dict[bytes, set[str]] = {}
         parts = {version: set(_parts(value)) for version, value in values.items()}
-        # What a rotation left as it was, such as a user name, says nothing of the version.
-        others = (parts[version] for version, value in values.items() if value != current)
-        unchanged = parts.get(question.current, set()) & set().union(*others)
+        live = parts.get(question.current, set())
+        # What no rotation has changed, such as a user name, says nothing of the version.
+        others = [parts[version] for version, value in values.items() if value != current]
+        constant = live.intersection(*others) if others else set()
         for version, value in values.items():
             whole = {form for each in {value, (stored or {}).get(version, value)} for form in _forms(each)}
-            changed = {form for part in parts[version] - unchanged for form in _escaped(part)}
+            # A part that is still in use is no earlier value, but what has it may have had its predecessor.
+            own = parts[version] - (constant if value == current else live)
+            changed = {form for part in own for form in _spellings(part)}
             for form in whole:
                 self._whole.setdefault(form, set()).add(version)
             for form in {*whole, *changed, *_in_base64(value.strip())}:
@@ -47,23 +50,34 @@ class Needles:
 
     def find(self, data: bytes) -> tuple[str, ...]:
         """The versions whose value the bytes equal or contain."""
-        found = self._whole.get(data) or self._whole.get(data.strip())
-        if data in self._current or len(data) < SHORTEST_CONTAINED:
-            return tuple(sorted(found or ()))
-        contained = [form for form in self._candidates(data) if form in data and self._stands_alone(form, data)]
-        return tuple(sorted(set(found or ()).union(*map(self._inside.__getitem__, contained))))
+        if data in self._current:
+            return tuple(sorted(self._whole[data]))
+        texts = readings(data)
+        whole = (self._whole.get(text) or self._whole.get(text.strip(), ()) for text in texts)
+        contained = {form for text in texts for form in self._candidates(text) if form in text}
+        inside = (self._inside[form] for form in contained if self._counts(form, texts))
+        return tuple(sorted(set[str]().union(*whole, *inside)))
 
     def _candidates(self, data: bytes) -> Iterable[bytes]:
         """One look at each aligned word costs less than a search for each of many forms."""
+        if len(data) < SHORTEST_CONTAINED:
+            return ()
         if len(self._inside) <= _FEW:
             return self._inside
         words = memoryview(data)[: len(data) - len(data) % _WORD].cast("I")
         return {form for word in self._by_word.keys() & words for form in self._by_word[word]}
 
-    def _stands_alone(self, form: bytes, data: bytes) -> bool:
-        """A new value may be the old one with something added."""
+    def _counts(self, form: bytes, texts: Collection[bytes]) -> bool:
+        """A new value may be the old one with something added, and only one of the readings may show that."""
         if self.question.current in self._inside[form]:
             return True
+        # Such a form can be in a different place in each reading.
+        if len(readings(form)) > 1:
+            return any(self._stands_alone(form, text) for text in texts)
+        most = max(text.count(form) for text in texts)
+        return all(self._stands_alone(form, text) for text in texts if text.count(form) == most)
+
+    def _stands_alone(self, form: bytes, data: bytes) -> bool:
         for newer in (newer for newer in self._newer if form in newer):
             data = data.replace(newer, b"\0")
         return form in data
@@ -80,18 +94,16 @@ def _by_word(forms: Iterable[bytes]) -> dict[int, list[bytes]]:
 
 def _forms(value: bytes) -> Iterator[bytes]:
     """A class's `objectEncoding` has the value decoded, and a shell drops or adds a final line break."""
-    forms = [value, base64.b64encode(value), *_escaped(value.strip())]
+    forms = [value, base64.b64encode(value), *_spellings(value.strip())]
     for decode in (lambda text: base64.b64decode(b"".join(text.split()), validate=True), binascii.unhexlify):
         with suppress(binascii.Error):
             forms.append(decode(value.strip()))
     return filter(None, forms)
 
 
-def _escaped(value: bytes) -> Iterator[bytes]:
-    """As in a URL or in JSON."""
-    yield from (value, quote_from_bytes(value, safe="").encode(), quote_plus(value).encode())
-    with suppress(UnicodeError):
-        yield json.dumps(value.decode())[1:-1].encode()
+def _spellings(value: bytes) -> set[bytes]:
+    """A query has a plus for a space. `readings` leaves that, as any other plus stands for itself."""
+    return {value, value.replace(b" ", b"+")}
 
 
 def _in_base64(value: bytes) -> Iterator[bytes]:
