@@ -89,6 +89,18 @@ class Unsearched(StrEnum):
         }[self]
 
 
+class Serving(Struct, frozen=True, kw_only=True):
+    """How the long-running readers in one workload are doing. The times are on their cluster's clock."""
+
+    workload: str
+    since: float | None = None
+    """Since when one of them has served without a break. None if none serves."""
+    failing: int = 0
+    """How many have crashed or stopped being ready, and do not serve."""
+    troubled_by: float | None = None
+    """If some do not serve and are not about to: no value that was made after this time is to blame."""
+
+
 class Checked(Struct, frozen=True, kw_only=True):
     namespace: str
     pods: tuple[str, ...]
@@ -98,6 +110,8 @@ class Checked(Struct, frozen=True, kw_only=True):
     readers: tuple[str, ...]
     carriers: tuple[str, ...]
     """The pods and the Secrets that use the object, whichever version they have."""
+    serving: tuple[Serving, ...] = ()
+    """For the readers that no trial speaks for. It holds back `retired`, and has no bearing on the outcome."""
 
 
 class Coverage(Struct, frozen=True, kw_only=True):

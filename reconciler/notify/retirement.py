@@ -9,10 +9,11 @@ Nor does it name one whose copies were not searched for.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reconciler.config.durations import DAY, MINUTE
 from reconciler.model.requests import Request, Trigger
-from reconciler.model.results import Outcome, Result, State
+from reconciler.model.results import ObjectUse, Outcome, Result, State
 from reconciler.model.vault import History
 from reconciler.model.verification import Conclusion, Copies, Verification
 from reconciler.model.wording import count
@@ -40,14 +41,26 @@ class Watch(Struct, frozen=True, omit_defaults=True):
     """When the latest check began that gave no all-clear."""
     obstacle: str = ""
     """What that check found in the way."""
+    began: float = 0
+    """When the first version was made that no message has vouched for. Any since then may have broken a reader."""
+    broken: Mapping[str, int] = {}
+    """As `soak.broken_before` gives it."""
 
 
-def rotated(request: Request, results: Iterable[Result]) -> dict[str, str]:
-    """By object, the version that a run was told of or has rolled out."""
+def renewed(known: Watch | None, use: ObjectUse, started: float) -> Watch:
+    """The watch for a new version. A reader that failed on the last one does not count as broken before this."""
+    watch = Watch(use.object, use.wanted, started, retired=known.retired if known else "", began=use.created)
+    if known and not known.told and started - known.since < WATCHED_FOR:
+        return replace(watch, began=known.began or use.created, broken=known.broken)
+    return watch
+
+
+def rotated(request: Request, results: Iterable[Result]) -> dict[str, ObjectUse]:
+    """By object, a use of the version that a run was told of or has rolled out."""
     announced = {each.ref.label: each.version for each in request.expected}
     uses = [(each, use) for each in results for use in each.objects if not use.pinned]
     moved = (use for each, use in uses if each.state is State.VERIFIED or use.stale or use.object in announced)
-    return {use.object: use.wanted for use in sorted(moved, key=lambda use: use.created)}
+    return {use.object: use for use in sorted(moved, key=lambda use: use.created)}
 
 
 def is_due(watch: Watch, request: Request, now: float) -> bool:
@@ -57,11 +70,17 @@ def is_due(watch: Watch, request: Request, now: float) -> bool:
     return not watch.told and age < WATCHED_FOR and rested
 
 
-def worth_verifying(watched: Iterable[str], request: Request, results: Sequence[Result]) -> Iterator[str]:
-    """Verifying costs a look at the whole fleet, so it waits until a run has seen nothing behind."""
-    uses = [use for each in results for use in each.objects]
-    seen, behind = {use.object for use in uses}, {use.object for use in uses if use.stale}
-    return (each for each in watched if (each in seen or request.trigger is Trigger.SWEEP) and each not in behind)
+def worth_verifying(watched: Iterable[Watch], request: Request, results: Sequence[Result]) -> Iterator[str]:
+    """Verifying costs a look at the whole fleet, so it waits until a run has seen nothing behind.
+
+    The first check does not wait for what the reconciler leaves alone. Nothing else sees how that did on the old value.
+    """
+    uses = [(each, use) for each in results for use in each.objects]
+    seen, behind = {use.object for _, use in uses}, {use.object for _, use in uses if use.stale}
+    awaited = {use.object for each, use in uses if use.stale and each.state is not State.SKIPPED}
+    for watch in (watch for watch in watched if watch.object in seen or request.trigger is Trigger.SWEEP):
+        if watch.object not in (behind if watch.checked else awaited):
+            yield watch.object
 
 
 def obstacle(found: Verification) -> str:

@@ -1,6 +1,6 @@
 """Keeps the watches that `retirement` describes, and verifies their objects."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -16,11 +16,10 @@ from reconciler.model.fingerprint import fingerprint
 from reconciler.model.requests import Options, Request, Scope, Trigger
 from reconciler.model.results import Result
 from reconciler.model.verification import Verification
-from reconciler.notify import retirement
+from reconciler.notify import retirement, soak
 from reconciler.notify.notification import Retired
 from reconciler.notify.outbox import Errand, audiences, dispatch
 from reconciler.notify.retirement import Watch
-from reconciler.notify.soak import soak_ends
 from reconciler.runtime import log
 from reconciler.runtime.parallel import gather
 from reconciler.service.lease import lease
@@ -39,13 +38,13 @@ _LONGEST_DELAY = 3600
 def watch_rotations(service: Service, run: Run, results: Sequence[Result]) -> None:
     table, now = service.fleet.table, service.clock.now()
     watches = {each.object: each for row in table.rows(_WATCHES) if (each := row.read_or_none(Watch))}
-    for label, version in retirement.rotated(run.request, results).items():
+    for label, use in retirement.rotated(run.request, results).items():
         known = watches.get(label)
         # A run that ends late may name a version that a later one has overtaken.
-        if known is None or (known.version != version and known.since < run.request.started):
-            watches[label] = Watch(label, version, run.request.started, retired=known.retired if known else "")
+        if known is None or (known.version != use.wanted and known.since < run.request.started):
+            watches[label] = retirement.renewed(known, use, run.request.started)
             table.put(_WATCHES, fingerprint(label), watches[label])
-    waiting = [label for label, each in watches.items() if retirement.is_due(each, run.request, now)]
+    waiting = [each for each in watches.values() if retirement.is_due(each, run.request, now)]
     for label in retirement.worth_verifying(waiting, run.request, results):
         service.queues.send(names.NOTIFICATION_QUEUE, Errand(MESSAGE_FORMAT, run.id, verifies=label, asked=now))
 
@@ -74,14 +73,14 @@ def check_retirement(service: Service, errand: Errand) -> bool:
         except InputError:
             fleet.table.delete(_WATCHES, key)
             return True
-        due = _due(fleet, scope, found)
+        watch = replace(watch, broken=soak.broken_before(found, watch.broken, watch.began))
+        due, obstacle = _due(fleet, scope, found, watch.broken)
         if due is not None and (wait := due - fleet.clock.now()) > 0:
             service.queues.send(names.NOTIFICATION_QUEUE, replace(errand, asked=due), min(wait + 1, _LONGEST_DELAY))
             with suppress(ConflictError):
-                fleet.table.swap(_WATCHES, key, replace(watch, obstacle=""), row.etag)
+                fleet.table.swap(_WATCHES, key, replace(watch, obstacle=obstacle), row.etag)
             return True
         if due is None:
-            obstacle = retirement.obstacle(found) or retirement.NOT_PROVEN
             with suppress(ConflictError):
                 fleet.table.swap(_WATCHES, key, replace(watch, checked=found.checked, obstacle=obstacle), row.etag)
             return True
@@ -115,27 +114,38 @@ def _verify(fleet: Fleet, scope: Scope) -> Verification:
     return found
 
 
-def _due(fleet: Fleet, scope: Scope, found: Verification) -> float | None:
-    """When the earlier value may be revoked if nothing changes. None while that is not just a matter of time."""
-    if retirement.obstacle(found):
-        return None
+def _due(fleet: Fleet, scope: Scope, found: Verification, broken: Mapping[str, int]) -> tuple[float | None, str]:
+    """When the earlier value may be revoked if nothing changes, and what is in the way until then.
+
+    The time is None while it is not just a matter of time.
+    """
+    if obstacle := retirement.obstacle(found):
+        return None, obstacle
     request = Request(Trigger.LOOK, (scope,), found.checked, Options(dry_run=True))
     looks = [partial(run_pass, fleet, member, [request], gated=False, tolerant=True) for member in fleet.members()]
     passes = gather(looks, CLUSTERS_AT_ONCE)
-    results = (result for done in passes for result in done.results_for(request))
-    ends = soak_ends(found.object, found.current, results, fleet.config.waves.soak)
-    if ends is None or not fleet.config.waves.soak:
-        return None if ends is None else found.checked
-    # The times in results are on the clusters' clocks.
-    return ends - min(done.clock_offset for done in passes)
+    results, length = [result for done in passes for result in done.results_for(request)], fleet.config.waves.soak
+    obstacle = soak.readers_obstacle(found, broken, results)
+    ends = soak.soak_ends(found.object, found.current, results, length)
+    if obstacle or ends is None:
+        return None, obstacle or retirement.NOT_PROVEN
+    if not length:
+        return found.checked, ""
+    since, name = soak.last_to_serve(found)
+    obstacle = f"{name} has not yet run the new value for `waves.soak`." if since + length >= ends else ""
+    # These times are on the clusters' clocks.
+    return max(ends, since + length) - min(done.clock_offset for done in passes), obstacle
 
 
 def is_overtaken(service: Service, retired: Retired) -> bool:
     """Asked just before a message goes out. If it may no longer be true, the object is watched afresh."""
-    fleet = service.fleet
+    fleet, key = service.fleet, fingerprint(retired.object)
+    row = fleet.table.get(_WATCHES, key)
+    known = (row.read_or_none(Watch) if row else None) or Watch(retired.object, "", 0)
     with suppress(InputError):
         scope, waited = object_scope(fleet.config, retired.object), fleet.clock.now() - retired.checked
-        due = retired.checked if waited < retirement.TRUSTED_FOR else _due(fleet, scope, _verify(fleet, scope))
+        is_trusted = waited < retirement.TRUSTED_FOR
+        due = retired.checked if is_trusted else _due(fleet, scope, _verify(fleet, scope), known.broken)[0]
         if (
             due is not None
             and due <= fleet.clock.now()
@@ -143,5 +153,6 @@ def is_overtaken(service: Service, retired: Retired) -> bool:
         ):
             return False
     log.event("retirement.withdrawn", object=retired.object)
-    fleet.table.put(_WATCHES, fingerprint(retired.object), Watch(retired.object, "", service.clock.now()))
+    afresh = Watch(retired.object, "", service.clock.now(), began=known.began, broken=known.broken)
+    fleet.table.put(_WATCHES, key, afresh)
     return True

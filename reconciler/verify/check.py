@@ -11,7 +11,7 @@ from reconciler.model.requests import Scope
 from reconciler.model.vault import History
 from reconciler.model.verification import Conclusion, Verification
 from reconciler.runtime.parallel import gather_until
-from reconciler.verify import values
+from reconciler.verify import embedding, values
 from reconciler.verify.conclusion import Asked, Inquiry, Part, add_unenrolled, conclude
 from reconciler.verify.look import Look
 from reconciler.verify.needles import Needles
@@ -56,6 +56,9 @@ def verify(fleet: Fleet, asked: Asked, limit: float) -> Verification:
         probed = values.by_probe(fleet, candidates, min(deadline, fleet.clock.now() + limit * _SHARE_FOR_PROBES))
         inquiry = _with_probed(inquiry, probed)
         started, parts = look(inquiry) if probed.stored else (started, parts)
+    if embedders := _embedders(inquiry, parts):
+        inquiry = replace(inquiry, embedders=embedders)
+        started, parts = look(inquiry)
     found = conclude(inquiry, [*parts, *unlisted], started)
     if found.outcome is Conclusion.CLEAR and any(part.moved for part in parts):
         started, parts = look(inquiry)
@@ -71,7 +74,14 @@ def _look(
     fleet: Fleet, members: Sequence[Member], deadline: float, limit: float, inquiry: Inquiry
 ) -> tuple[float, list[Part]]:
     started, territory = fleet.clock.now(), inquiry.asked.scope.within
-    look = Look(fleet=fleet, question=inquiry.question, needles=inquiry.needles, territory=territory, started=started)
+    look = Look(
+        fleet=fleet,
+        question=inquiry.question,
+        needles=inquiry.needles,
+        embedders=inquiry.embedders,
+        territory=territory,
+        started=started,
+    )
     answers = gather_until(
         [partial(look.at, member) for member in members], deadline, CLUSTERS_AT_ONCE, now=fleet.clock.now
     )
@@ -81,6 +91,12 @@ def _look(
     ]
     add_unenrolled(parts)
     return started, parts
+
+
+def _embedders(inquiry: Inquiry, parts: Sequence[Part]) -> dict[str, embedding.Embedder]:
+    """They take another look, as one cluster's Secret may be all that shows what the pods of another have mounted."""
+    found = (each for part in parts for each in part.embedders)
+    return embedding.by_label(found) if inquiry.question.may_concern_any else {}
 
 
 def _unread(cluster: str, message: str) -> Part:

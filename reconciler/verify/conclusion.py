@@ -14,6 +14,7 @@ from reconciler.planner.actions import Probe
 from reconciler.planner.reloads import OWNERS_WORD
 from reconciler.proof.values import FileState
 from reconciler.verify import suspicion
+from reconciler.verify.embedding import Embedder
 from reconciler.verify.needles import SHORTEST_CONTAINED, Needles
 from reconciler.verify.places import Place
 from reconciler.verify.question import Question
@@ -28,6 +29,8 @@ OUTSIDE = (
     "programs that call the vault themselves.",
     "It does not search ConfigMaps, images or disks. It finds no copy that is encrypted or compressed, or that went "
     f"before any check saw it. A value of under {SHORTEST_CONTAINED} bytes is found only as a whole key or variable.",
+    "It reads no other vault object. One that has the value in it is found only through a Secret that it fills, so "
+    "without such a Secret its mounted files are beyond this check.",
 )
 
 
@@ -54,6 +57,7 @@ class Inquiry:
     """By version, if it is a certificate."""
     places: tuple[Place, ...] = ()
     probe_failure: str = ""
+    embedders: Mapping[str, Embedder] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
@@ -68,6 +72,7 @@ class Part(suspicion.Suspects):
     enrolled: set[tuple[str, str]] = field(default_factory=set)
     """The namespace and UID of each fetcher that this look has spoken for."""
     unenrolled: list[Fetcher] = field(default_factory=list)
+    embedders: list[Embedder] = field(default_factory=list)
 
     def add_fetcher(self, fetcher: Fetcher) -> None:
         doubt = suspicion.Suspicion(tied=False, message="It may fetch the object, and the reconciler cannot judge it.")

@@ -57,6 +57,10 @@ class Copies:
         found = self.secrets[name].found if name in self.secrets else {}
         return key in found if key else bool(found)
 
+    def reads_a_copy(self, read: Read) -> bool:
+        found = self.secrets[read.secret].found if read.secret in self.secrets else {}
+        return any(read.key in (None, key) and key not in self.judged.own.get(read.secret, ()) for key in found)
+
     def in_secret(self, secret: SearchedSecret) -> Iterator[Suspicion | None]:
         for key in secret.steady:
             yield self._in_key(secret, key, f"Its key {key} has {{}}.")

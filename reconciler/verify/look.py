@@ -1,7 +1,7 @@
 """One look at one cluster: a search of every Secret and pod, and a dry run of the sources that may give the object."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +13,7 @@ from reconciler.fleet.clusters import Fleet, Member
 from reconciler.kube import untracked
 from reconciler.kube.journal import JournalStore, Pages
 from reconciler.kube.search import KUBE_SYSTEM, Searched, search
-from reconciler.model.cluster import Kind
+from reconciler.model.cluster import Kind, Pod
 from reconciler.model.errors import ConflictError, InputError, ServiceError
 from reconciler.model.journal import ClusterPage, CopyRecord, Page
 from reconciler.model.requests import Options, Request, Scope, Trigger
@@ -23,10 +23,12 @@ from reconciler.model.sources import Source
 from reconciler.model.teams import Territory
 from reconciler.model.verification import UNLISTED, Coverage, Unsearched
 from reconciler.planner.actions import Probe
+from reconciler.planner.guard.health import Health
 from reconciler.runtime import log
 from reconciler.verify import holders, values
 from reconciler.verify.conclusion import Part
 from reconciler.verify.copies import Copies
+from reconciler.verify.embedding import Embedder, Mounts, embedders_in, matched_keys
 from reconciler.verify.holders import Judged
 from reconciler.verify.namespace import examine
 from reconciler.verify.needles import Needles
@@ -42,6 +44,8 @@ class Look:
     fleet: Fleet
     question: Question
     needles: Needles
+    embedders: Mapping[str, Embedder]
+    """By label, the other objects in which an earlier look has found the value."""
     territory: Territory | None
     """A comparison answers guesses, so for a team nothing is compared outside its own namespaces."""
     started: float
@@ -93,10 +97,12 @@ class Look:
                 edited=edited[place.name],
             )
         checked, now, facts = [], cluster.kube.now(), stored.cluster.page
+        health = Health(now=now, deadline=fleet.config.rollouts.deadline)
         for place in searched.namespaces:
             own, is_enrolled = copies[place.name], cluster.enrols(place.name)
             traces = Traces(self.question, own.needles, place, own.journal, own.judged, now) if is_enrolled else None
-            checked.append(examine(place, copies, traces, part))
+            mounting = self._judge_embedded(member, place, done, part)
+            checked.append(examine(place, copies, traces, part, mounting, health))
             news = own.worth_remembering(_newest_readers(place), now) if is_enrolled else {}
             if news and self._may_write(member, place.name, facts):
                 _remember(store, place.name, news)
@@ -118,6 +124,17 @@ class Look:
             place = places.get(name) or SearchedNamespace(name, {}, {}, (), ())
             yield name, with_others(classes, self.question, situation, usage, place, part, is_searched=is_searched)
 
+    def _judge_embedded(self, member: Member, place: SearchedNamespace, done: Pass, part: Part) -> set[str]:
+        """Notes the other objects that have the value. Returns the pods that mount one that was known already."""
+        if not self._is_own(member, place.name):
+            return set()
+        situation = done.situations.get(place.name)
+        usage = done.seen.graphs[place.name] if situation and done.seen else None
+        if situation and usage:
+            part.embedders += embedders_in(self.question.label, situation, usage, place)
+        mounts = Mounts(needles=self.needles, embedders=self.embedders, place=place)
+        return mounts.judge(situation, usage, part) if self.embedders else set()
+
     def _note_failures(self, member: Member, searched: Searched, part: Part) -> Iterator[Unsearched]:
         for namespace, error in searched.failed.items():
             # AKS Automatic shows nobody the Secrets there.
@@ -134,12 +151,12 @@ class Look:
             (place.name, name): tied
             for place in searched.namespaces
             if cluster.enrols(place.name)
-            for name, tied in _worth_judging(self.question, place, stored.namespaces[place.name].page)
+            for name, tied in _worth_judging(self.question, self.embedders, place, stored.namespaces[place.name].page)
         }
         scopes = (Scope(ref.vault, ref.name), *(Scope(namespace=at, class_name=name) for at, name in chosen))
         request = Request(Trigger.MANUAL, scopes, self.started, Options(dry_run=True))
         done = run_pass(self.fleet, member, [request], gated=False, tolerant=True)
-        if further := tuple(_further(self.question, searched, done, request)):
+        if further := tuple(_further(self.question, searched, stored, done, request)):
             request = structs.replace(request, scopes=scopes + further)
             done = run_pass(self.fleet, member, [request], gated=False, tolerant=True)
 
@@ -228,8 +245,10 @@ def _add_unjudged(searched: Searched, judged: Mapping[str, Judged], fetched: dic
                 fetched[name].setdefault(secret, "another tool")
 
 
-def _worth_judging(question: Question, place: SearchedNamespace, journal: Page) -> Iterator[tuple[str, bool]]:
-    """The classes that give the object or may have, and whether anything ties each to it."""
+def _worth_judging(
+    question: Question, embedders: Collection[str], place: SearchedNamespace, journal: Page
+) -> Iterator[tuple[str, bool]]:
+    """The classes that give the object or may have, even inside another, and whether anything ties each to it."""
     starts, mounts = holders.first_starts(place.workloads), defaultdict(set)
     for mount in (mount for workload in place.workloads for pod in workload.pods for mount in pod.usage.mounts):
         mounts[mount.source].add(mount)
@@ -237,18 +256,23 @@ def _worth_judging(question: Question, place: SearchedNamespace, journal: Page) 
         tied = question.is_tied_to(provider, journal) or any(
             question.named_by_volume(provider, mount) for mount in mounts[provider.name]
         )
-        if tied or holders.has_changed(provider, place.secrets, starts):
+        embeds = any(ref.label in embedders for ref in provider.refs) or matched_keys(
+            question.label, provider, place, journal
+        )
+        if tied or embeds or holders.has_changed(provider, place.secrets, starts):
             yield provider.name, tied
 
 
-def _further(question: Question, searched: Searched, done: Pass, request: Request) -> Iterator[Scope]:
-    """The ExternalSecrets and followers that do not name the object now, but may have. Only a pass lists them."""
+def _further(question: Question, searched: Searched, stored: Pages, done: Pass, request: Request) -> Iterator[Scope]:
+    """The ExternalSecrets and followers that may have given the value without naming it. Only a pass lists them."""
     left: dict[str, list[Source]] = defaultdict(list)
     for source in done.seen.others if done.seen else ():
         if (source.namespace, source.name) not in done.selected(request):
             left[source.namespace].append(source)
     for place in searched.namespaces:
-        yield from (Scope(namespace=place.name, class_name=name) for name in changed(question, left[place.name], place))
+        sources, journal = left[place.name], stored.namespaces[place.name].page
+        matched = {source.name for source in sources if matched_keys(question.label, source, place, journal)}
+        yield from (Scope(namespace=place.name, class_name=it) for it in matched | changed(question, sources, place))
 
 
 def _has_moved(searched: Searched, done: Pass) -> bool:
@@ -264,7 +288,14 @@ def _has_moved(searched: Searched, done: Pass) -> bool:
 
 def _newest_readers(place: SearchedNamespace) -> dict[str, float]:
     pods = sorted((pod for workload in place.workloads for pod in workload.pods), key=lambda pod: pod.created)
-    return {read.secret: pod.created for pod in pods for read in pod.usage.reads}
+    return {name: pod.created for pod in pods for name in _secrets_of(pod, place)}
+
+
+def _secrets_of(pod: Pod, place: SearchedNamespace) -> Iterator[str]:
+    """A class's Secret is all that shows what its mounts have had."""
+    yield from (read.secret for read in pod.usage.reads)
+    for provider in filter(None, (place.classes.get(mount.source) for mount in pod.usage.mounts)):
+        yield from (spec.name for spec in provider.secrets)
 
 
 def _remember(store: JournalStore, namespace: str, news: Mapping[str, CopyRecord]) -> None:
