@@ -4,6 +4,7 @@ import html
 import json
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from urllib.parse import unquote_to_bytes
 
 # As for a URL in a JSON document that is itself a member of another.
@@ -32,10 +33,12 @@ def readings(data: bytes) -> set[bytes]:
     """The bytes, and all that they may stand for. Each step is kept, as a value may itself look like an escape."""
     found, newest = {data}, {data}
     for _ in range(_DEEPEST):
-        newest = {_decoded(each, escape) for each in newest for escape in _DECODERS} - found
+        newest = {_decoded(each, escape) for each in newest for escape in _DECODERS if escape.search(each)} - found
         found |= newest
     return found
 
 
 def _decoded(data: bytes, escape: re.Pattern[bytes]) -> bytes:
-    return escape.sub(lambda match: _DECODERS[escape](match[0]), data)
+    # A large document repeats a few escapes many times.
+    decode = cache(_DECODERS[escape])
+    return escape.sub(lambda match: decode(match[0]), data)
