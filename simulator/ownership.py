@@ -10,6 +10,7 @@ OURS = "kv-reconciler"
 SEAL = "kv-reconciler-seal"
 DRIVER = "secrets-store-csi"
 PERSON = "kubectl"
+TEXT = "stringData/"
 
 
 def update(stored: Stored, manager: str, fields: Mapping[str, str], now: float) -> None:
@@ -22,16 +23,29 @@ def update(stored: Stored, manager: str, fields: Mapping[str, str], now: float) 
 
 
 def apply(stored: Stored, manager: str, fields: Mapping[str, str], now: float) -> None:
-    """A forced server-side apply: it shares fields that are equal, and removes those that only it had and left out."""
+    """A forced server-side apply: it shares fields that are equal, and removes those that only it had and left out.
+
+    The server settles who owns what before it moves `stringData` into `data`. So such a field has one owner and is
+    never stored, and its bytes replace a key's unnoticed by that key's owners.
+    """
     before = stored.managers.pop(f"{manager}/Apply", Manager(time=None, fields=[]))
+    texts = {key: value for key, value in fields.items() if key.startswith(TEXT)}
+    plain = {key: value for key, value in fields.items() if key not in texts}
     shared = {key for each in stored.managers.values() for key in each.fields}
     kept = {key: value for key, value in stored.fields.items() if key not in before.fields or key in shared}
-    changed = {key for key, value in fields.items() if stored.fields.get(key) != value}
-    moved = _store(stored, {**kept, **fields}, changed)
+    changed = {key for key, value in plain.items() if stored.fields.get(key) != value}
+    moved = _store(stored, {**kept, **plain}, changed)
+    if texts:
+        _disown(stored, set(texts))
+        final = stored.fields | {f"data/{key.removeprefix(TEXT)}": value for key, value in texts.items()}
+        stored.version += not moved and final != stored.fields
+        moved |= final != stored.fields
+        stored.fields = dict(sorted(final.items()))
+    is_other_set = before.fields != sorted(fields)
     if fields:
-        time = math.floor(now) if moved else before.time
+        time = math.floor(now) if moved or (texts and is_other_set) else before.time
         stored.managers[f"{manager}/Apply"] = Manager(time=time, fields=sorted(fields))
-    stored.version += not moved and before.fields != sorted(fields)
+    stored.version += not moved and is_other_set
 
 
 def _store(stored: Stored, fields: Mapping[str, str], changed: set[str]) -> bool:
@@ -39,12 +53,16 @@ def _store(stored: Stored, fields: Mapping[str, str], changed: set[str]) -> bool
         return False
     stored.version += 1
     stored.generation += "spec" in changed
+    _disown(stored, changed | (stored.fields.keys() - fields.keys()))
     stored.fields = dict(sorted(fields.items()))
+    return True
+
+
+def _disown(stored: Stored, fields: set[str]) -> None:
     for name, entry in list(stored.managers.items()):
-        entry.fields = [key for key in entry.fields if key in fields and key not in changed]
+        entry.fields = [key for key in entry.fields if key not in fields]
         if not entry.fields:
             del stored.managers[name]
-    return True
 
 
 def _dated(world: World, cluster: Cluster) -> float:

@@ -4,8 +4,9 @@ import copy
 import json
 import math
 import zlib
+from collections.abc import Mapping
 
-from simulator import api, controllers, driver, eso, ownership, specs, truth, views
+from simulator import api, clock, controllers, driver, eso, ownership, specs, truth, views
 from simulator.ownership import PERSON
 from simulator.specs import Json
 from simulator.state import TENANT, Backup, Cluster, Pod, Version, Workload, World
@@ -92,6 +93,13 @@ def silence_node(world: World, pod: Pod) -> None:
 
 def edit_secret(world: World, cluster: Cluster, name: str, key: str, value: str) -> None:
     ownership.write_secret(world, cluster, name, PERSON, cluster.secrets[name].fields | {f"data/{key}": value})
+
+
+def apply_text(world: World, cluster: Cluster, name: str, texts: Mapping[str, str], manager: str = PERSON) -> None:
+    """`kubectl apply --server-side` of `stringData`. It waits out admission, since a write meanwhile would redate it."""
+    clock.advance(world, cluster.admission_takes)
+    fields = {ownership.TEXT + key: value for key, value in texts.items()}
+    ownership.write_secret(world, cluster, name, manager, fields, applied=True)
 
 
 def export(world: World, cluster: Cluster) -> None:

@@ -29,7 +29,7 @@ def _field_set(fields: tuple[str, ...]) -> Json:
     owned: Json = {}
     for field in fields:
         section, _, key = field.partition("/")
-        parent = owned if section in ("type", "spec", "data") else owned.setdefault("f:metadata", {})
+        parent = owned if section in ("type", "spec", "data", "stringData") else owned.setdefault("f:metadata", {})
         parent.setdefault(f"f:{section}", {}).update({f"f:{key}": {}} if key else {})
     return owned
 

@@ -18,6 +18,7 @@ from reconciler.model.sources import Source, own_name
 from reconciler.planner.actions import Restart, SecretWrite, SourceWrite
 from reconciler.planner.inputs import Written
 from reconciler.proof.sealing import Sealing
+from reconciler.proof.seals import MARGIN, sealable_from
 from reconciler.runtime import log, telemetry
 
 _EDITED = Verdict(State.WAITING, Reason.CONCURRENT_EDIT, "Someone else changed it meanwhile. Looking again.")
@@ -108,6 +109,10 @@ def _write_secret(cluster: Cluster, write: SecretWrite, done: Applied) -> None:
 
 def _seal(cluster: Cluster, secret: Secret, sealing: Sealing) -> Secret:
     data = {key: secret.data[key] for key in sealing.sources}
+    # A seal from within the margin of someone's apply would be void. A date that is further ahead is forged.
+    margin = max(sealable_from(secret, key) for key in data) - cluster.kube.reached()
+    if 0 < margin <= 2 * MARGIN:
+        cluster.kube.clock.sleep(margin)
     sealed = cluster.apply_keys(secret, data, lambda: sealing.seal(secret.uid, cluster.kube.reached()).manager)
     if not any(seal.keys == data.keys() for seal in sealed.seals):
         raise cluster.not_kept(f"the managedFields of Secret {secret.name}")

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -76,25 +76,44 @@ def with_parameters(provider: ProviderClass, parameters: Mapping[str, str]) -> P
     return replace(provider, objects=objects)
 
 
+def _data_keys(entry: wire.ManagedFields) -> frozenset[str]:
+    return _keys(entry.fields_v1.data if entry.fields_v1 else ())
+
+
+def _text_keys(entry: wire.ManagedFields) -> frozenset[str]:
+    return _keys(entry.fields_v1.string_data if entry.fields_v1 else ())
+
+
+def _keys(fields: Iterable[str]) -> frozenset[str]:
+    return frozenset(field[2:] for field in fields if field[:2] == "f:")
+
+
 def secret(raw: wire.Secret) -> Secret:
     """A Secret. From a metadata-only list it has no `data`, yet `written` still names its keys."""
     meta = raw.metadata
+    entries = meta.managed_fields or ()
+    named = [(entry, seal_named(entry.manager, _data_keys(entry))) for entry in entries]
+    seals, others = [seal for _, seal in named if seal], [entry for entry, seal in named if not seal]
+    owned = frozenset(key for entry in entries for key in _data_keys(entry) | _text_keys(entry))
     times: dict[str, float] = defaultdict(float)
+    bypassed: dict[str, float] = defaultdict(float)
     writers: dict[str, frozenset[str]] = defaultdict(frozenset)
-    entries, seals, claimed, applied = meta.managed_fields or (), [], set[str](), set[str]()
-    for entry in entries:
-        keys = frozenset(field[2:] for field in (entry.fields_v1.data if entry.fields_v1 else ()) if field[:2] == "f:")
-        if seal := seal_named(entry.manager, keys):
-            seals.append(seal)
-            continue
-        claimed |= keys if entry.manager == names.FIELD_MANAGER else set()
-        applied |= keys if entry.operation == "Apply" and entry.manager != names.FIELD_MANAGER else set()
-        for key in keys:
+    claimed, applied = set[str](), set[str]()
+    for entry in others:
+        is_ours, own = entry.manager == names.FIELD_MANAGER, _data_keys(entry) | _text_keys(entry)
+        is_applier = entry.operation == "Apply" and not is_ours
+        claimed |= own if is_ours else set()
+        applied |= own if is_applier else set()
+        # An apply of `stringData` changes bytes and leaves their owners be. Its manager may since have dropped the
+        # key, which keeps those bytes, or have moved it to `data`.
+        for key in owned if _text_keys(entry) else own:
             # An entry has no time if its manager has only applied bytes that were there already.
             times[key] = max(times[key], wire.seconds(entry.time))
             writers[key] |= {entry.manager} - {names.FIELD_MANAGER}
+            if is_applier and entry.time:
+                bypassed[key] = max(bypassed[key], wire.seconds(entry.time))
     makers = {each.manager for each in entries if each.fields_v1 and each.fields_v1.type}
-    keys = frozenset(raw.data if raw.data is not None else {*times, *(key for seal in seals for key in seal.keys)})
+    keys = frozenset(raw.data) if raw.data is not None else owned
     return Secret(
         namespace=meta.namespace,
         name=meta.name,
@@ -108,6 +127,7 @@ def secret(raw: wire.Secret) -> Secret:
         writers=dict(writers),
         makers=frozenset(makers - {names.FIELD_MANAGER}),
         applied=frozenset(applied),
+        bypassed=dict(bypassed),
         data=raw.data or {},
         type=raw.type,
         labels=meta.labels or {},

@@ -26,6 +26,7 @@ class ManagedMeta(Wire):
 class ManagedKeys(Wire):
     metadata: ManagedMeta | None = field(default=None, name="f:metadata")
     data: dict[str, Any] = field(default_factory=dict, name="f:data")
+    string_data: dict[str, Any] = field(default_factory=dict, name="f:stringData")
     spec: "Present | None" = field(default=None, name="f:spec")
     type: "Present | None" = field(default=None, name="f:type")
 

@@ -151,6 +151,8 @@ class Secret(Struct, frozen=True, kw_only=True):
     """The other field managers that own its type. A type never changes, so they include whoever made the Secret."""
     applied: frozenset[str] = frozenset()
     """Keys that someone else owns by server-side apply. Unless they force it, a seal would block their next change."""
+    bypassed: Mapping[str, float] = {}
+    """By key, the date of the last apply that may have changed its bytes without taking it from its owners."""
     data: Mapping[str, bytes] = {}
     type: str = "Opaque"
     labels: Mapping[str, str] = {}

@@ -85,6 +85,8 @@ class KeyRecord(Record, frozen=True, kw_only=True, omit_defaults=True):
     """The other values that it has had, oldest first. The source is empty where nothing showed it."""
     disturbed: float = 0
     """A pod that was created until then may have read bytes that someone else had put there."""
+    bypassed: float = 0
+    """As in a `Secret`, which loses that date when the applier lets go of its fields."""
     imported: bool = False
     """The source is from the ledger of an earlier release, and the key has not changed since."""
 

@@ -138,6 +138,7 @@ def key_state(facts: KeyFacts) -> KeyState:
     condition = _condition(facts, held)
     origin = _origin(facts, condition)
     steady = seals.steady_from(facts.secret, facts.name, facts.sealed) if facts.secret and facts.present else math.inf
+    bypassed = facts.secret.bypassed.get(facts.name, 0) if facts.secret else 0
     return KeyState(
         name=facts.name,
         file=facts.file,
@@ -147,7 +148,7 @@ def key_state(facts: KeyFacts) -> KeyState:
         origin=origin,
         steady_from=steady,
         sealed=facts.sealed,
-        record=_next_record(facts, wanted, held, condition, steady),
+        record=replace(_next_record(facts, wanted, held, condition, steady), bypassed=bypassed),
         inputs=len(facts.files),
     )
 

@@ -4,7 +4,10 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from reconciler.model.cluster import Secret
+from reconciler.model.journal import SecretRecord
 from reconciler.model.seals import Seal, secret_digest, sources_digest
 
 # A seal's time is rounded down. One more second is for the clocks of several API servers, and for a kubelet's cache of
@@ -31,12 +34,33 @@ def valid_seals(secret: Secret, now: float) -> list[Seal]:
     return sorted(valid, key=lambda seal: (seal.time, seal.manager))
 
 
+def sealable_from(secret: Secret, key: str) -> float:
+    """An earlier seal may have outlived a change of the key.
+
+    Admission needs no allowance: the API server dates an apply again if a seal is stored while that is under way.
+    """
+    return secret.bypassed[key] + MARGIN if key in secret.bypassed else 0
+
+
+def intact_keys(secret: Secret, seal: Seal) -> list[str]:
+    return [key for key in seal.keys if seal.time >= sealable_from(secret, key)]
+
+
+def recalled(secret: Secret | None, record: SecretRecord | None) -> Secret | None:
+    """With the applies that only the journal still shows, so that a void seal stays void."""
+    if secret is None or record is None or record.uid != secret.uid:
+        return secret
+    known = {name: key.bypassed for name, key in record.keys.items() if key.bypassed > secret.bypassed.get(name, 0)}
+    written = {name: max(time, known.get(name, 0)) for name, time in secret.written.items()}
+    return replace(secret, bypassed={**secret.bypassed, **known}, written=written) if known else secret
+
+
 def sealed_keys(secret: Secret, wanted: Mapping[str, str], now: float) -> dict[str, Sealed]:
     """`wanted` has the source of each key. A seal that has lost one of its keys names nothing without the journal."""
     found: dict[str, Sealed] = {}
     for seal in valid_seals(secret, now):
         naming = seal.keys <= wanted.keys() and seal.sources == sources_digest({key: wanted[key] for key in seal.keys})
-        for key in seal.keys:
+        for key in intact_keys(secret, seal):
             known = found.get(key) or Sealed(oldest=seal, digests=frozenset(), naming=None)
             digests = known.digests | {seal.sources}
             found[key] = Sealed(oldest=known.oldest, digests=digests, naming=seal if naming else known.naming)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from reconciler.model.cluster import ProviderClass, Secret
 from reconciler.model.seals import secret_digest
 from reconciler.model.sources import Source
+from reconciler.proof.seals import intact_keys
 from reconciler.sources.csi import standalone
 from reconciler.sources.csi.hint import hint_of
 
@@ -21,6 +22,6 @@ def is_suspect(source: Source, secrets: Mapping[str, Secret]) -> bool:
         own = secret_digest(secret.uid)
         # A source may leave it to the vault's value to name the keys.
         keys = spec.files.keys() if spec.files or classes else secret.written.keys()
-        if keys - {key for seal in secret.seals if seal.secret == own for key in seal.keys}:
+        if keys - {key for seal in secret.seals if seal.secret == own for key in intact_keys(secret, seal)}:
             return True
     return False

@@ -142,7 +142,8 @@ def secret_state(
     sealable: bool,
 ) -> SecretState:
     """`judge` adds what its kind of source knows of a key. The journal keeps track only of a Secret that we seal."""
-    secret, record = situation.snapshot.secrets.get(spec.name), situation.journal.secrets.get(spec.name)
+    record = situation.journal.secrets.get(spec.name)
+    secret = seals.recalled(situation.snapshot.secrets.get(spec.name), record)
     facts = {
         name: KeyFacts(
             name=name,

@@ -2,11 +2,17 @@
 
 import base64
 import copy
+import time
 
+import msgspec
 import pytest
 
+from reconciler.kube import conversion, wire
+from reconciler.model.seals import Origin
+from reconciler.proof.sealing import Sealing
+from reconciler.proof.seals import MARGIN, sealed_keys
 from sandbox.cluster.client import ApiError
-from simulator import api, ownership, views
+from simulator import api, ownership, people, views
 from simulator.simulation import Simulation
 
 BYTES = {"pw": "one", "user": "me"}
@@ -60,6 +66,13 @@ class Real(Server):
     def delete(self):
         self.namespace.delete("Secret", "s")
 
+    def apply_text(self, manager, texts):
+        self.namespace.apply(manifest({}) | ({"stringData": texts} if texts else {}), manager=manager)
+
+    def wait(self, seconds):
+        time.sleep(seconds)
+        return time.time()
+
 
 class Simulated(Server):
     def __init__(self):
@@ -90,6 +103,13 @@ class Simulated(Server):
 
     def delete(self):
         ownership.delete_secret(self.world, self.cluster, "s", "other")
+
+    def apply_text(self, manager, texts):
+        people.apply_text(self.world, self.cluster, "s", texts, manager)
+
+    def wait(self, seconds):
+        self.world.now += seconds
+        return self.world.now
 
 
 @pytest.fixture(params=["real", "simulated"])
@@ -180,3 +200,61 @@ def test_the_server_prunes_no_applier(server):
         server.apply(f"seal-{number}", BYTES)
 
     assert len(server.seals("pw")) == 16
+
+
+def test_an_apply_of_string_data_leaves_the_seals_and_shows_only_in_its_own_date(server):
+    dates = []
+    for value in ("one", "one", "two"):
+        server.apply_text("flux", {"pw": value})
+        dates.append(server.entries()["flux"]["time"])
+        server.wait(1)
+
+    assert (server.data()["pw"], server.seals("pw")) == ("two", {"seal-1"})
+    assert server.entries()["flux"]["fieldsV1"] == {"f:stringData": {"f:pw": {}}}
+    assert dates[0] == dates[1] < dates[2]
+
+
+def test_a_key_that_is_dropped_from_string_data_keeps_its_bytes_and_the_last_one_leaves_no_trace(server):
+    server.apply_text("flux", BYTES | {"pw": "two"})
+    before = server.entries()["flux"]["time"]
+    server.wait(1)
+
+    server.apply_text("flux", {"user": "me"})
+    assert server.entries()["flux"]["time"] > before
+
+    server.apply_text("flux", {})
+    assert ("flux" in server.entries(), server.data()["pw"], server.seals("pw")) == (False, "two", {"seal-1"})
+
+
+def test_string_data_goes_to_its_last_applier_and_outlasts_other_writes(server):
+    server.apply_text("flux", {"pw": "two"})
+    server.apply_text("argo", {"pw": "two"})
+    server.replace(BYTES)
+
+    assert server.entries().keys() & {"flux", "argo"} == {"argo"}
+
+
+@pytest.mark.parametrize("then", ["nothing", "drops the key", "moves it to data"])
+def test_a_seal_counts_only_if_it_is_later_than_an_apply_of_string_data(server, then):
+    def seal():
+        sealing = Sealing(origin=Origin.FOUND, sources={"pw": "kv/db@1"})
+        made = sealing.seal(server.get()["metadata"]["uid"], server.wait(0))
+        server.apply(made.manager, {"pw": server.data()["pw"]})
+
+    def sealed():
+        secret = conversion.secret(msgspec.json.decode(msgspec.json.encode(server.get()), type=wire.Secret))
+        return set(sealed_keys(secret, {}, server.wait(0)))
+
+    seal()
+    assert sealed() == {"pw"}
+
+    server.apply_text("flux", BYTES | {"pw": "two"})
+    if then == "drops the key":
+        server.apply_text("flux", {"user": "me"})
+    elif then == "moves it to data":
+        server.apply("flux", {"pw": "two"})
+    assert sealed() == set()
+
+    server.wait(MARGIN)
+    seal()
+    assert sealed() == {"pw"}

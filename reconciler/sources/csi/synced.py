@@ -42,7 +42,8 @@ def secret_state(
     spec: SecretSpec,
     files: Mapping[str, FileState],
 ) -> SecretState:
-    secret, record = situation.snapshot.secrets.get(spec.name), situation.journal.secrets.get(spec.name)
+    record = situation.journal.secrets.get(spec.name)
+    secret = seals.recalled(situation.snapshot.secrets.get(spec.name), record)
     state = SecretState(spec=spec, source=provider, secret=secret, record=record)
     if problem := _problem(graph, provider, spec, files, secret):
         return replace(state, problem=problem)
