@@ -96,7 +96,7 @@ def edit_secret(world: World, cluster: Cluster, name: str, key: str, value: str)
 
 
 def apply_text(world: World, cluster: Cluster, name: str, texts: Mapping[str, str], manager: str = PERSON) -> None:
-    """`kubectl apply --server-side` of `stringData`. It waits out admission, since a write meanwhile would redate it."""
+    """`kubectl apply --server-side` of `stringData`. It waits out admission, as a write meanwhile would redate it."""
     clock.advance(world, cluster.admission_takes)
     fields = {ownership.TEXT + key: value for key, value in texts.items()}
     ownership.write_secret(world, cluster, name, manager, fields, applied=True)

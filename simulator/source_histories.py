@@ -74,14 +74,18 @@ SOURCE_STARTS = {
 }
 
 
-def _edit_by_hand(name: str) -> Action:
+def _edit_by_hand(name: str, *, as_text: bool = False) -> Action:
     """Or undoes the edit."""
 
     def action(world: World, cluster: Cluster) -> None:
         if secret := cluster.secrets.get(name):
             undo = secret.fields.get("data/pw") == "typed-by-hand"
             right = truth.secret_data(world, cluster, name).get("pw", "")
-            people.edit_secret(world, cluster, name, "pw", right if undo else "typed-by-hand")
+            value = right if undo else "typed-by-hand"
+            if as_text:
+                people.apply_text(world, cluster, name, {"pw": value})
+            else:
+                people.edit_secret(world, cluster, name, "pw", value)
 
     return action
 
@@ -147,6 +151,10 @@ _ACTIONS: dict[str, Action] = {
     "mirror restored": _restore("c"),
     "mirror restored with its seals": lambda world, cluster: people.restore_from_backup(world, cluster, "c"),
     "follower edited": _edit_by_hand("f"),
+    "the class's Secret edited as text": _edit_by_hand("s", as_text=True),
+    "its Secret edited as text": _edit_by_hand("e", as_text=True),
+    "mirror edited as text": _edit_by_hand("c", as_text=True),
+    "follower edited as text": _edit_by_hand("f", as_text=True),
     "operator stops or starts": _toggle("operator_runs"),
     "copier stops or starts": _toggle("copier_runs"),
     "new value of another object": _rotate_other,

@@ -3,6 +3,8 @@
 import base64
 import copy
 import time
+from contextlib import ExitStack
+from datetime import datetime
 
 import msgspec
 import pytest
@@ -11,6 +13,7 @@ from reconciler.kube import conversion, wire
 from reconciler.model.seals import Origin
 from reconciler.proof.sealing import Sealing
 from reconciler.proof.seals import MARGIN, sealed_keys
+from sandbox.cluster.admission import Webhook
 from sandbox.cluster.client import ApiError
 from simulator import api, ownership, people, views
 from simulator.simulation import Simulation
@@ -258,3 +261,21 @@ def test_a_seal_counts_only_if_it_is_later_than_an_apply_of_string_data(server, 
     server.wait(MARGIN)
     seal()
     assert sealed() == {"pw"}
+
+
+def test_an_apply_is_dated_again_if_a_seal_is_stored_during_its_admission(cluster, namespace_name):
+    server, sealed = Real(cluster.create_namespace(namespace_name)), []
+    server.create(BYTES)
+
+    def overtake(secret):
+        if secret["data"] != manifest(BYTES)["data"] and not sealed:
+            sealed.append(server.wait(2))
+            server.apply("seal-1", BYTES)
+
+    with ExitStack() as cleanup:
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["secrets"]}
+        Webhook(server.namespace, cleanup, overtake, rule=rule, canary=lambda: server.replace(BYTES))
+        server.apply_text("flux", {"pw": "two"})
+
+    assert (server.data()["pw"], server.seals("pw")) == ("two", {"seal-1"})
+    assert datetime.fromisoformat(server.entries()["flux"]["time"]).timestamp() >= int(sealed[0])
