@@ -7,6 +7,8 @@ from simulator.state import Cluster, Stored, World
 
 COPIER = "copier"
 _VERSION = f"annotations/{truth.REFLECTOR}reflected-version"
+KUBED = "labels/kubed.appscode.com/origin.namespace"
+"""A copy that has this label also has its annotations replaced by its origin's, as with kubed."""
 _POLL = 45
 
 
@@ -29,6 +31,11 @@ def _copy(world: World, cluster: Cluster, copy: Stored) -> float:
     del cluster.copies_due[copy.name]
     kept = {key: value for key, value in copy.fields.items() if not key.startswith("data/")}
     data = {f"data/{key}": value for key, value in origin.section("data").items()}
+    if KUBED in copy.fields:
+        kept = {
+            key: value for key, value in kept.items() if key == truth.REFLECTS or not key.startswith("annotations/")
+        }
+        kept |= {f"annotations/{key}": text for key, text in origin.section("annotations").items()}
     ownership.write_secret(
         world, cluster, copy.name, COPIER, kept | data | {_VERSION: f"{origin.uid}.{origin.version}"}
     )

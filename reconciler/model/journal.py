@@ -87,6 +87,8 @@ class KeyRecord(Record, frozen=True, kw_only=True, omit_defaults=True):
     """A pod that was created until then may have read bytes that someone else had put there."""
     bypassed: float = 0
     """As in a `Secret`, which loses that date when the applier lets go of its fields."""
+    unseen: float = 0
+    """It was sealed before this record began. Until then, its Secret may have lost keys that we know nothing of."""
     imported: bool = False
     """The source is from the ledger of an earlier release, and the key has not changed since."""
 

@@ -57,7 +57,10 @@ class SecretState:
     record: SecretRecord | None
     problem: Verdict | None = None
     keys: Mapping[str, KeyState] = field(default_factory=dict)
-    """By name. A key that is made from several files has a further entry, `NAME/1` and so on, for each."""
+    """By name. A key that is made from several files has a further entry, `NAME/1` and so on, for each.
+
+    The entries of keys that are `removed` have other names, so that nothing counts on those keys being there.
+    """
     sealed: Mapping[str, seals.Sealed] = field(default_factory=dict)
     """By key, those that the source has dropped included."""
     values: Mapping[str, bytes] = field(default_factory=dict, repr=False)
@@ -82,7 +85,10 @@ class SecretState:
         if None in wanted:
             return list(self.keys.values())
         named = (self.keys[name] for name in sorted(filter(None, wanted)) if name in self.keys)
-        return [self.keys[entry_name(key.name, position)] for key in named for position in range(key.inputs)]
+        found = [self.keys[entry_name(key.name, position)] for key in named for position in range(key.inputs)]
+        return (
+            found + [key for key in self.keys.values() if key.removed and key.name in wanted] if self.foreign else found
+        )
 
     def having(self, *conditions: Condition) -> tuple[KeyState, ...]:
         return tuple(key for key in self.keys.values() if key.condition in conditions) if self.needed else ()

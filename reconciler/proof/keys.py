@@ -109,6 +109,10 @@ class KeyState:
     """How many files it is made from, and which of them `file` is."""
     derived: bool = False
     """A new value of the file may leave its bytes as they are."""
+    member: bool = False
+    """The file's value decides which keys there are, and this is one of them."""
+    removed: bool = False
+    """The wanted value has no such key, so it is right if it is gone."""
 
     @property
     def new_value(self) -> bool:

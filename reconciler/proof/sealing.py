@@ -33,6 +33,7 @@ class Sealing:
 def due(secret: Secret | None, changed: Collection[KeyState], right: Collection[KeyState]) -> tuple[Sealing, ...]:
     """For the keys that are about to be `changed`, and those that are `right` already."""
     written, unsealed = defaultdict(list), defaultdict(list)
+    right = [key for key in right if not key.removed]
     for key in changed:
         written[key.origin].append(key)
     for key in (key for key in right if not key.sealed):

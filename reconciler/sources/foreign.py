@@ -1,5 +1,6 @@
 """What the sources share whose Secrets someone else writes: their enrolment, their files and their keys."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -25,6 +26,7 @@ from reconciler.proof.keys import Condition, KeyFacts, KeyState
 from reconciler.proof.reloading import Reloading
 from reconciler.proof.values import FileState, identify
 from reconciler.sources.csi.files import fetch
+from reconciler.sources.removals import removed_keys
 
 SETTINGS: Mapping[Kind, SourceKind] = {Kind.EXTERNAL_SECRET: "external-secrets", Kind.SECRET: "followers"}
 """How `sources` in the configuration names each kind."""
@@ -43,11 +45,13 @@ def title(source: Source) -> str:
     return f"{source.kind} {own_name(source.name)}"
 
 
-def not_enrolled(config: Config, source: Source) -> Verdict | None:
+def not_enrolled(config: Config, source: Source, *, annotatable: bool = True) -> Verdict | None:
     if is_enrolled(config, source):
         return None
-    listing = "" if names.SYNC in source.annotations else f"add {SETTINGS[source.kind]} to `sources`, or "
-    message = f'{title(source)} is only observed. To enrol it, {listing}annotate it with {names.SYNC}: "true".'
+    listing = "" if names.SYNC in source.annotations else f"add {SETTINGS[source.kind]} to `sources`"
+    annotating = f'annotate it with {names.SYNC}: "true"' if annotatable else ""
+    cure = ", or ".join(filter(None, (listing, annotating))) or f"take {names.SYNC} off its origin"
+    message = f"{title(source)} is only observed. To enrol it, {cure}."
     return Verdict(State.SKIPPED, Reason.NOT_ENROLLED, message)
 
 
@@ -130,6 +134,7 @@ class Makeup:
     recipe: str
     files: tuple[FileState, ...]
     derived: bool = False
+    member: bool = False
 
 
 def secret_state(
@@ -139,9 +144,14 @@ def secret_state(
     makeups: Mapping[str, Makeup],
     judge: Callable[[KeyFacts], KeyState],
     *,
+    files: Mapping[str, FileState],
     sealable: bool,
+    withdrawn: Collection[str] = (),
 ) -> SecretState:
-    """`judge` adds what its kind of source knows of a key. The journal keeps track only of a Secret that we seal."""
+    """`judge` adds what its kind of source knows of a key. The journal keeps track only of a Secret that we seal.
+
+    The Secret still has the keys `withdrawn`, and is to lose them.
+    """
     record = situation.journal.secrets.get(spec.name)
     secret = seals.recalled(situation.snapshot.secrets.get(spec.name), record)
     facts = {
@@ -164,9 +174,13 @@ def secret_state(
     keys = {}
     for name, makeup in makeups.items():
         key = _noted(judge(replace(facts[name], sealed=sealed.get(name))), makeup.recipe if sealable else "")
+        key = replace(key, derived=makeup.derived, member=makeup.member)
+        if secret and key.member and key.sealed and not facts[name].same_secret:
+            unseen = min(math.floor(situation.now), seals.last_write(secret, name))
+            key = replace(key, record=structs.replace(key.record, unseen=unseen))
         for position, file in enumerate(makeup.files):
-            keys[entry_name(name, position)] = replace(key, file=file, position=position, derived=makeup.derived)
-    return SecretState(
+            keys[entry_name(name, position)] = replace(key, file=file, position=position)
+    state = SecretState(
         spec=spec,
         source=source,
         secret=secret,
@@ -176,6 +190,7 @@ def secret_state(
         foreign=True,
         sealable=sealable,
     )
+    return replace(state, keys=keys | removed_keys(state, files.values(), withdrawn, situation.now))
 
 
 def _noted(key: KeyState, recipe: str) -> KeyState:

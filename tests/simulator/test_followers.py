@@ -1,14 +1,15 @@
 import pytest
 
 from reconciler.model.requests import Scope, Trigger
-from simulator import copier, ownership, people
+from simulator import copier, eso, ownership, people
 from simulator.other_sources import EVERY_SOURCE, OFFER, STORE, copy_of, external, following
 from simulator.simulation import Simulation, app_class, reader, web
-from simulator.state import VAULT
+from simulator.state import NAMESPACE, VAULT
 from simulator.verifying import checked_verify
 
 COPYING = reader("copying", env={"PW": "c/pw"})
 WHERE = "env:c/pw"
+ENROLLED = {"kv-reconciler/sync": "true"}
 
 
 def with_copy(*workloads, config=None, **options):
@@ -130,3 +131,46 @@ def test_verify_holds_a_copy_and_its_readers_until_they_have_followed(granted):
     sim.wait(5)
     sim.resync()
     assert checked_verify(sim.world, sim.referee).outcome.exit_status == 0
+
+
+class TestInheritedAnnotations:
+    """The operator copies an ExternalSecret's annotations to its Secret, and kubed copies them on."""
+
+    def start(self, *origin, **options):
+        copy = copy_of("e")
+        copy["metadata"]["labels"] = {copier.KUBED.partition("/")[2]: NAMESPACE}
+        origin = origin or (STORE, external(annotations=OFFER | ENROLLED))
+        sim = Simulation(**options).deploy(*origin).deploy(copy).deploy(COPYING)
+        sim.resync()
+        return sim, sim.sites[0]
+
+    def test_they_do_not_enrol_the_copy(self):
+        sim, site = self.start()
+        result = sim.rotate().result("Deployment/copying")
+        assert ENROLLED.items() <= site.cluster.secrets["c"].section("annotations").items()
+        assert (result.reason, "annotate" in result.message, site.restarts("copying")) == ("not-enrolled", False, 0)
+
+    def test_nor_does_an_inherited_follows(self):
+        origin = following(f"{VAULT}/db", "one", "e")
+        origin["metadata"]["annotations"] |= OFFER
+        sim, site = self.start(origin)
+        sim.rotate()
+        sim.wait(300)
+        sim.resync()
+        assert (site.secret("c"), site.restarts("copying")) == ({"pw": "two"}, 0)
+
+    def test_nor_one_that_the_origin_has_lost_since(self):
+        sim, site = self.start(config={"sources": ["classes", "external-secrets"]})
+        site.cluster.copier_runs = False
+        eso.apply(sim.world, site.cluster, external(annotations=OFFER), replace=True)
+        sim.wait(60)
+        assert sim.resync().verdict("Secret/c")[1] == "not-enrolled"
+
+    def test_the_configuration_enrols_it(self):
+        sim, site = self.start(config=EVERY_SOURCE)
+        assert (sim.rotate().outcome, site.values("copying", WHERE)) == ("done", {"two"})
+
+    def test_the_owner_of_another_tools_copy_can_still_enrol_it(self):
+        sim = Simulation().deploy(STORE, external(annotations=OFFER | ENROLLED), copy_of("e", **ENROLLED))
+        sim.deploy(COPYING).resync()
+        assert (sim.rotate().outcome, sim.sites[0].values("copying", WHERE)) == ("done", {"two"})

@@ -69,10 +69,13 @@ def _judged(
     files = foreign.file_states(situation, source, state.record, content)
     if isinstance(files, Verdict):
         return replace(state, verdict=files)
-    makeups = {key: _makeup(recipe, files) for key, recipe in _recipes(situation, graph, source).items()}
+    recipes = _recipes(situation, graph, source)
+    makeups = {key: _makeup(recipe, files, member=key not in source.keys) for key, recipe in recipes.items()}
     plain = {key for key, makeup in makeups.items() if not makeup.derived}
     of_key = partial(_key_state, situation, source, plain)
-    secret = foreign.secret_state(situation, source, source.secrets[0], makeups, of_key, sealable=not state.observed)
+    secret = foreign.secret_state(
+        situation, source, source.secrets[0], makeups, of_key, files=files, sealable=not state.observed
+    )
     unasked = _unasked(source, files, secret)
     return replace(state, files=files, secrets=(secret,), unasked=unasked, shared=source.parent is not None)
 
@@ -103,11 +106,11 @@ def _recipes(situation: Situation, graph: Graph, source: ExternalSecret) -> dict
     return recipes or {_ANY_KEY: Recipe(tuple(spec.file for _, spec in source.entries), "nothing")}
 
 
-def _makeup(recipe: Recipe, files: Mapping[str, FileState]) -> foreign.Makeup:
+def _makeup(recipe: Recipe, files: Mapping[str, FileState], *, member: bool) -> foreign.Makeup:
     inputs = tuple(files[path] for path in recipe.paths)
     text = "+".join(file.wanted.recipe for file in inputs) + (f"|{recipe.form}" if recipe.form else "")
     # A renewed certificate may keep its key.
-    return foreign.Makeup(text, inputs, bool(recipe.form) or inputs[0].wanted.ref.kind is ObjectKind.KEY)
+    return foreign.Makeup(text, inputs, bool(recipe.form) or inputs[0].wanted.ref.kind is ObjectKind.KEY, member)
 
 
 def _key_state(situation: Situation, source: ExternalSecret, plain: Collection[str], facts: KeyFacts) -> KeyState:
@@ -153,7 +156,7 @@ def _origin_after_sync(facts: KeyFacts) -> Origin:
 def _with_unchanged(content: Content | None, state: SecretState) -> Content | None:
     """A key that a sync has left under its seal shows that two versions have one value. None if none does."""
     known = {}
-    for key in state.having(Condition.RIGHT):
+    for key in (key for key in state.having(Condition.RIGHT) if not key.removed):
         before = state.record.keys.get(key.name) if state.record else None
         if state.secret and before and key.sealed and before.seal in key.sealed.digests and not key.derived:
             version, path = key.version_of(before.source), key.file.wanted.path

@@ -24,6 +24,7 @@ from reconciler.sources import foreign
 _REFLECTOR = "reflector.v1.k8s.emberstack.com/"
 _REPLICATOR = "replicator.v1.mittwald.de/"
 _KUBED = "kubed.appscode.com/"
+_OURS = f"{names.FOLLOWS.partition('/')[0]}/"
 _MARKS = (_REFLECTOR, _REPLICATOR, _KUBED, names.FOLLOWS)
 
 Place = tuple[str, str]
@@ -59,6 +60,8 @@ class Follower:
     secrets: tuple[SecretSpec, ...]
     origin: Origin | None = None
     problem: str = ""
+    inherits: bool = False
+    """Its tool gives it the origin's annotations, so ours are left out."""
     generation: int = 1
     """A copy has this and the two times from its origin's source, whose edits change what it gets."""
     kind: Kind = Kind.SECRET
@@ -96,6 +99,20 @@ def origin_of(secret: Secret) -> Place | None:
     return ("", secret.name) if f"{_REPLICATOR}replicated-from-version" in notes else None
 
 
+def inherits_annotations(secret: Secret) -> bool:
+    """kubed replaces a copy's annotations with its origin's at every sync. The other tools copy none."""
+    return f"{_KUBED}origin.namespace" in secret.labels or f"{_KUBED}origin" in secret.annotations
+
+
+def _own_annotations(secret: Secret) -> Mapping[str, str]:
+    """What the origin's owner consented to does not speak for the copy's. To keep it out needs no consent."""
+    notes = secret.annotations
+    if not inherits_annotations(secret):
+        return notes
+    kept = {names.SYNC} if flag(notes.get(names.SYNC)) is False else set()
+    return {key: text for key, text in notes.items() if key in kept or not key.startswith(_OURS)}
+
+
 def _offer(origin: Secret, namespace: str) -> bool | None:
     """Whether it is offered to that namespace. None if that depends on the namespace's labels."""
     notes = origin.annotations
@@ -124,7 +141,7 @@ def followers(marked: Collection[Secret], sources: Iterable[Source]) -> list[Fol
     """`sources` are those of the other kinds. A Secret that one of them fills is no follower."""
     filled = {(source.namespace, spec.name): source for source in sources for spec in source.secrets}
     free = [secret for secret in marked if (secret.namespace, secret.name) not in filled]
-    named = {(secret.namespace, secret.name): _named(secret) for secret in free if names.FOLLOWS in secret.annotations}
+    named = {(it.namespace, it.name): _named(it) for it in free if names.FOLLOWS in _own_annotations(it)}
     fillers = {**named, **filled}
     origins: dict[Place, list[Secret]] = {}
     for secret in (each for each in marked if (each.namespace, each.name) in fillers and not origin_of(each)):
@@ -165,7 +182,8 @@ def _follower(secret: Secret, entries: Iterable[tuple[ObjectRef, ObjectSpec]], f
         resource_version=secret.resource_version,
         created=secret.created,
         edited=secret.created,
-        annotations=secret.annotations,
+        annotations=_own_annotations(secret),
+        inherits=inherits_annotations(secret),
         entries=tuple(entries),
         secrets=(SecretSpec(secret.name, secret.type, files),),
     )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from reconciler.model.cluster import ProviderClass, Snapshot
+from reconciler.model.cluster import ProviderClass, Secret, Snapshot
 from reconciler.model.content import Content
 from reconciler.model.journal import SourceRecord
 from reconciler.model.results import Reason, State, Verdict
@@ -43,7 +43,7 @@ def judge(situation: Situation, source: Follower, judge_origin: Judge) -> Follow
     state = FollowerState(
         source=source,
         record=situation.journal.sources.get(source.name, SourceRecord()),
-        observed=foreign.not_enrolled(situation.rules.config, source),
+        observed=foreign.not_enrolled(situation.rules.config, source, annotatable=not source.inherits),
         direct=foreign.is_granted(situation, source),
     )
     state = _of_copy(situation, state, source.origin, judge_origin) if source.origin else _of_named(situation, state)
@@ -60,11 +60,15 @@ def _secret_state(
     state: FollowerState,
     makeups: Mapping[str, foreign.Makeup],
     of_key: Callable[[KeyFacts], KeyState],
+    original: Secret | None = None,
 ) -> SecretState:
     spec = state.source.secrets[0]
     secret = situation.snapshot.secrets.get(spec.name)
     sealable = not state.observed and not (secret and secret.applied & makeups.keys())
-    return foreign.secret_state(situation, state.source, spec, makeups, of_key, sealable=sealable)
+    withdrawn = secret.data.keys() - original.data.keys() if secret and original else ()
+    return foreign.secret_state(
+        situation, state.source, spec, makeups, of_key, files=state.files, sealable=sealable, withdrawn=withdrawn
+    )
 
 
 def _of_named(situation: Situation, state: FollowerState) -> FollowerState:
@@ -80,12 +84,12 @@ def _of_named(situation: Situation, state: FollowerState) -> FollowerState:
     files = foreign.file_states(situation, source, state.record, content)
     if isinstance(files, Verdict):
         return replace(state, verdict=files)
-    paths = source.secrets[0].files
+    state, paths = replace(state, files=files), source.secrets[0].files
     makeups = {key: foreign.Makeup(files[path].wanted.recipe, (files[path],)) for key, path in paths.items()}
     secret = _secret_state(situation, state, makeups, partial(_against_vault, content))
     since = max(file.value.born for file in files.values())
     behind = None if secret.right else _late(situation, secret, since, "the vault")
-    return replace(state, files=files, secrets=(secret,), behind=behind)
+    return replace(state, secrets=(secret,), behind=behind)
 
 
 def _against_vault(content: Content | None, facts: KeyFacts) -> KeyState:
@@ -108,13 +112,13 @@ def _of_copy(situation: Situation, state: FollowerState, origin: Origin, judge_o
         if verdict.state.needs_nothing:
             verdict = Verdict(State.WAITING, Reason.CONCURRENT_EDIT, "It has just been deleted.")
         return replace(state, verdict=_reworded(verdict, f"It is a copy of {title}. {verdict.message}"))
-    original = theirs.secrets[0]
-    makeups = {key.name: _makeup(original, key) for key in original.keys.values() if not key.position}
-    secret = _secret_state(situation, state, makeups, partial(_against_origin, original))
+    state, original = replace(state, files=theirs.files), theirs.secrets[0]
+    makeups = {key.name: _makeup(original, key) for key in original.keys.values() if not (key.position or key.removed)}
+    secret = _secret_state(situation, state, makeups, partial(_against_origin, original), original.secret)
     # A forced restart is for a proof, which a pod that is older than the copy's seal could not have.
     awaits_seal = situation.rules.options.force and secret.having(Condition.PRESUMED)
     behind = None if secret.right and not awaits_seal else _waiting(situation, secret, original, title)
-    return replace(state, files=theirs.files, secrets=(secret,), behind=behind)
+    return replace(state, secrets=(secret,), behind=behind)
 
 
 def _reworded(verdict: Verdict, message: str) -> Verdict:
@@ -142,7 +146,7 @@ def _at_origin(situation: Situation, origin: Origin) -> Situation:
 
 def _makeup(original: SecretState, key: KeyState) -> foreign.Makeup:
     files = tuple(original.keys[entry_name(key.name, position)].file for position in range(key.inputs))
-    return foreign.Makeup(key.source.rpartition("@")[0], files, key.derived)
+    return foreign.Makeup(key.source.rpartition("@")[0], files, key.derived, key.member)
 
 
 def _against_origin(original: SecretState, facts: KeyFacts) -> KeyState:
@@ -165,9 +169,13 @@ def _against_origin(original: SecretState, facts: KeyFacts) -> KeyState:
 
 
 def _waiting(situation: Situation, secret: SecretState, original: SecretState, title: str) -> Verdict:
-    lacking = [original.keys[name] for name, key in secret.keys.items() if key.condition is not Condition.RIGHT]
+    behind = {key.name for key in secret.keys.values() if key.condition is not Condition.RIGHT}
+    lacking = [key for key in original.keys.values() if key.name in behind]
     if all(key.condition is Condition.RIGHT for key in lacking):
-        return _late(situation, secret, min(max(key.steady_from for key in lacking), situation.now), title)
+        since = max(
+            (key.steady_from for key in lacking), default=max(it.file.value.born for it in secret.keys.values())
+        )
+        return _late(situation, secret, min(since, situation.now), title)
     message = f"Secret {secret.spec.name} is a copy of {title}, which is not proven to hold the current values yet."
     return Verdict(State.STALE if situation.rules.read_only else State.WAITING, Reason.ORIGIN_BEHIND, message)
 
