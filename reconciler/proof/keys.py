@@ -109,6 +109,10 @@ class KeyState:
     """How many files it is made from, and which of them `file` is."""
     derived: bool = False
     """A new value of the file may leave its bytes as they are."""
+    member: bool = False
+    """The file's value decides which keys there are, and this is one of them."""
+    removed: bool = False
+    """The wanted value has no such key, so it is right if it is gone."""
 
     @property
     def new_value(self) -> bool:
@@ -138,6 +142,7 @@ def key_state(facts: KeyFacts) -> KeyState:
     condition = _condition(facts, held)
     origin = _origin(facts, condition)
     steady = seals.steady_from(facts.secret, facts.name, facts.sealed) if facts.secret and facts.present else math.inf
+    bypassed = facts.secret.bypassed.get(facts.name, 0) if facts.secret else 0
     return KeyState(
         name=facts.name,
         file=facts.file,
@@ -147,7 +152,7 @@ def key_state(facts: KeyFacts) -> KeyState:
         origin=origin,
         steady_from=steady,
         sealed=facts.sealed,
-        record=_next_record(facts, wanted, held, condition, steady),
+        record=replace(_next_record(facts, wanted, held, condition, steady), bypassed=bypassed),
         inputs=len(facts.files),
     )
 
