@@ -7,7 +7,7 @@ from reconciler.model.cluster import Pod, Workload
 from reconciler.model.journal import WorkloadRecord
 from reconciler.model.searched import SearchedNamespace
 from reconciler.model.verification import Serving
-from reconciler.planner.guard.health import Health, health_of
+from reconciler.planner.guard.health import Health, has_broken_down, health_of
 from reconciler.verify.copies import Copies
 
 
@@ -40,7 +40,7 @@ def _serving(workload: Workload, pods: Sequence[Pod], place: SearchedNamespace, 
     since = [max(pod.ready_since or 0, pod.restarted_at) for pod in pods if health.serving(pod)]
     others = [pod for pod in pods if not health.serving(pod)]
     # Beside a pod that serves, one that has never been ready or crashed is a standby. A dead node says nothing.
-    failing = [pod for pod in others if _has_broken_down(pod) and pod.tended_until is None]
+    failing = [pod for pod in others if has_broken_down(pod) and pod.tended_until is None]
     is_settled = others and all(health.lost(pod) or health.crashing(pod) for pod in others)
     return Serving(
         workload=workload.title,
@@ -49,10 +49,6 @@ def _serving(workload: Workload, pods: Sequence[Pod], place: SearchedNamespace, 
         failing=max(len(failing) - idle, 0),
         troubled_by=max(_troubled_by(pod, place) for pod in others) if is_settled else None,
     )
-
-
-def _has_broken_down(pod: Pod) -> bool:
-    return pod.crash_looping or pod.restarts > 0 or pod.unready_since > max(pod.started.values(), default=pod.created)
 
 
 def _troubled_by(pod: Pod, place: SearchedNamespace) -> float:

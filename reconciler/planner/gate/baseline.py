@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from reconciler.config.durations import DAY
 from reconciler.model.cluster import Pod
 from reconciler.model.journal import WorkloadRecord
+from reconciler.planner.guard.health import has_broken_down
 from reconciler.planner.rollout import Rollout
 
 
@@ -57,11 +58,7 @@ def _counted(
 def _may_be_hurt(exposed: Collection[Pod], rollout: Rollout) -> set[str]:
     """Beside a pod that serves with the same values, one that has never been ready or crashed is idle by design."""
     works = any(map(rollout.health.serving, exposed))
-    return {pod.uid for pod in exposed if not works or _has_broken_down(pod)}
-
-
-def _has_broken_down(pod: Pod) -> bool:
-    return pod.crash_looping or pod.restarts > 0 or pod.unready_since > max(pod.started.values(), default=pod.created)
+    return {pod.uid for pod in exposed if not works or has_broken_down(pod)}
 
 
 def present_pods(rollout: Rollout) -> list[Pod]:

@@ -88,5 +88,10 @@ def health_of(workload: Workload, now: float, deadline: float) -> Health:
     return Health(now=now, deadline=max(workload.progress_deadline or deadline, startup) + workload.min_ready)
 
 
+def has_broken_down(pod: Pod) -> bool:
+    """For one that does not serve: it has crashed or was ready once, unlike a standby."""
+    return pod.crash_looping or pod.restarts > 0 or pod.unready_since > max(pod.started.values(), default=pod.created)
+
+
 def last_change(pod: Pod) -> float:
     return max(pod.created, pod.unready_since, pod.restarted_at, pod.deleted or 0)
