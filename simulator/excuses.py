@@ -152,7 +152,7 @@ def _pods(cluster: Cluster, workload: Workload) -> list[Pod]:
 
 
 def _has_failed(world: World, cluster: Cluster, workload: Workload) -> bool:
-    """A value that it needs is bad, or went out with a bad one to a workload that cannot try it again."""
+    """A value that it needs is bad, or went out with a bad one to a workload that has dropped it or is stuck."""
     needed = {value for pod in _pods(cluster, workload) for value in truth.wanted(world, cluster, pod).values()}
     needed |= {value for name in cluster.classes for value in (truth.mount(world, cluster, name) or ({},))[0].values()}
     needed = truth.mistakable(world, cluster, needed)
@@ -160,7 +160,9 @@ def _has_failed(world: World, cluster: Cluster, workload: Workload) -> bool:
         if needed & {*earlier.failed_on, *world.inherited}:
             return True
         for other in (each for each in earlier.workloads.values() if each is not workload):
-            if needed & set(earlier.failed_with.get(other.name, ())) and _is_stuck(world, earlier, other):
+            failed_with = needed & set(earlier.failed_with.get(other.name, ()))
+            used = {value for pod in _pods(earlier, other) for value in truth.wanted(world, earlier, pod).values()}
+            if failed_with - used or (failed_with and _is_stuck(world, earlier, other)):
                 return True
     return False
 

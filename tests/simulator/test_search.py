@@ -61,6 +61,12 @@ def test_no_random_walk_with_every_source_breaks_a_promise(seed):
             "crash before write 4, pass",
         ),
         (2, "pass, eleven minutes, ExternalSecret points elsewhere"),
+        (1, "mirror edited as text, new value, journal rewound, its Secret deleted, new pod of the ExternalSecret"),
+        (
+            2,
+            "class gains an object, bad value, pass, crash before write 3, pass, earlier value, class gains an object, "
+            "ExternalSecret points elsewhere",
+        ),
         (1, "bad value, its Secret deleted, journal lost, its Secret restored with its seals"),
         (0, "journal lost, new value, copier stops or starts, forged ledger, class points elsewhere"),
         (
@@ -79,6 +85,8 @@ def test_no_random_walk_with_every_source_breaks_a_promise(seed):
         "a presumed Secret",
         "an unused input",
         "a sync that seemed overdue",
+        "a copy that is written again after its origin's seal",
+        "a value that its failed workload has dropped",
         "a proof that passed a wave",
         "a retry that waits for a stopped copier",
         "force before a copy's seal",

@@ -20,6 +20,8 @@ from reconciler.proof.keys import OTHER_BYTES, Condition, KeyFacts, KeyState, ke
 from reconciler.sources import foreign
 from reconciler.sources.followers.marks import Follower, Origin
 
+_COPIED_WITHIN = 60
+
 Judge = Callable[[Situation], SourceState]
 """Judges the one source of a situation, whatever its kind."""
 
@@ -47,7 +49,7 @@ def judge(situation: Situation, source: Follower, judge_origin: Judge) -> Follow
         direct=foreign.is_granted(situation, source),
     )
     state = _of_copy(situation, state, source.origin, judge_origin) if source.origin else _of_named(situation, state)
-    return state if situation.rules.read_only else replace(state, awaited=state.behind)
+    return state if situation.rules.read_only else replace(state, awaited=state.behind or state.awaited)
 
 
 def _without_grant(state: FollowerState, why: str) -> Verdict:
@@ -118,7 +120,17 @@ def _of_copy(situation: Situation, state: FollowerState, origin: Origin, judge_o
     # A forced restart is for a proof, which a pod that is older than the copy's seal could not have.
     awaits_seal = situation.rules.options.force and secret.having(Condition.PRESUMED)
     behind = None if secret.right and not awaits_seal else _waiting(situation, secret, original, title)
-    return replace(state, secrets=(secret,), behind=behind)
+    awaited = None if secret.sealable or state.observed else _echo(situation, original, title)
+    return replace(state, secrets=(secret,), behind=behind, awaited=awaited)
+
+
+def _echo(situation: Situation, original: SecretState, title: str) -> Verdict | None:
+    """A seal on the origin makes the tool write the copy again, and a copy without seals is dated by its last write."""
+    sealed = (seal.time for seal in (original.secret.seals if original.secret else ()) if seal.time <= situation.now)
+    until = max(sealed, default=0) + _COPIED_WITHIN
+    if situation.rules.read_only or situation.now >= until:
+        return None
+    return Verdict(State.WAITING, Reason.SETTLING, f"{title} has just changed, and its copy may too.", until)
 
 
 def _reworded(verdict: Verdict, message: str) -> Verdict:
