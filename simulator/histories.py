@@ -408,16 +408,17 @@ def _passes_until_rest(world: World, referee: Referee, *, force: bool) -> bool:
     instance = Instance(world, referee)
     forced = instance.new_request(force=True)
     for pause in _PAUSES:
+        began = world.now
         found = {each.name: instance.look(each, forced if force else instance.new_request()) for each in world.fleet}
         looks = [(each, about(each, found[each.name].results)) for each in world.clusters]
         busy = any(result.state in IN_PROGRESS for _, results in looks for result in results)
-        if not busy and not any(_unsettled(world, each) for each in world.clusters if pause < 130):
+        if not busy and not any(_unsettled(each, began) for each in world.clusters if pause < 130):
             return sum(referee.at_rest(cluster, results) for cluster, results in looks) > 0
         clock.advance(world, pause)
     waiting = [f"{each.name}: {each.reason}" for _, results in looks for each in results if each.state in IN_PROGRESS]
     raise BrokenPromise("No loss", f"the passes never came to rest: {waiting}")
 
 
-def _unsettled(world: World, cluster: Cluster) -> bool:
-    """A pod is about to read something, so the report may be about to change."""
-    return any(pod.deleted or (pod.started is None and not cluster.denied) for pod in cluster.pods)
+def _unsettled(cluster: Cluster, began: float) -> bool:
+    """A pod is about to read something, or came after the pass `began`, so the report may be about to change."""
+    return any(pod.deleted or pod.created > began or not (pod.started or cluster.denied) for pod in cluster.pods)

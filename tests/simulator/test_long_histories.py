@@ -268,6 +268,14 @@ HISTORIES = {
         QUICK_16,
         "hand edit, class gains an object, crash before write 4, half a minute, new reader",
     ),
+    "a rollback to the value that a pod is failing on goes on with its trial": (
+        "two waves, Recreate",
+        "bad value, pass, Secret deleted, bad value, forged ledger, journal lost, pass, earlier value",
+    ),
+    "a pod that is replaced during a pass is judged by the next": (
+        "slow admission",
+        "bad value, pass, crash before write 2, pass, override, crash before write 5, Secret restored with its seals",
+    ),
     "nobody is told to restart a pod onto a halted value": (
         "two waves, halted",
         "earlier value, crash before write 3, earlier value",

@@ -155,6 +155,9 @@ class _Experiment:
             return True
         if value.sole or not uses or label in self.passed_before:
             return False
+        if self.before.begun and label in self.before.values:
+            # It has not passed since that trial began, so a rollback to what its pods hold is tried too.
+            return True
         if not self.before.at:
             # At a first look, a young value may be the cause of whatever is wrong.
             return self.now - value.born < DAY and any(not self.rollout.health.serving(use.pod) for use in uses)

@@ -334,7 +334,13 @@ def test_a_program_that_rereads_its_files_serves_on_the_value_only_from_then():
     ("values", "kept"), [({"kv/db": "v1"}, {}), ({"kv/db": "v1", "kv/unread": "u1"}, {"kv/unread": "u1"})]
 )
 def test_a_value_leaves_the_trial_when_the_vault_has_moved_on_but_not_when_it_cannot_be_judged(values, kept):
-    assert trials(workload(new()), before(values=values)).record.values == kept
+    assert trials(workload(new()), before(values=values, begun=False)).record.values == kept
+
+
+def test_an_unfinished_trial_goes_on_with_the_value_that_the_vault_has_gone_back_to():
+    found = trials(workload(new(**LOOPING)), before(values={"kv/db": "v1"}))
+
+    assert (found.record.values, outcome(found)) == (ON_TRIAL, ("failed", 0))
 
 
 def test_the_last_fifty_passes_are_kept():
