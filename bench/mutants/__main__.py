@@ -22,7 +22,7 @@ from bench.mutants.sampling import PACKAGES, Mutant, sample
 _LIBRARIES = (
     "hypothesis.strategies",
     "reconciler.azure.vault",
-    "reconciler.kube.cluster",
+    "reconciler.kube.api",
     "reconciler.storage.account",
     "reconciler.config.schema",
     "tests.conftest",
@@ -33,6 +33,8 @@ _TARGET = 0.9
 def forks(jobs: int) -> Pool:
     for name in _LIBRARIES:
         importlib.import_module(name)
+    if early := [name for name in sys.modules if any(name.startswith(".".join(it.parts)) for it in PACKAGES)]:
+        sys.exit(f"One of the libraries imports {early[-1]}, which could then not be changed.")
     gc.freeze()
     return get_context("fork").Pool(jobs, silence, maxtasksperchild=1)
 

@@ -26,7 +26,7 @@ class Freshness:
 
     def judge(self) -> Iterator[Violation]:
         """Only timers run here: a manual resync would hide work that they had lost."""
-        deadline = time.time() + SETTLES_WITHIN
+        deadline, earlier = time.time() + SETTLES_WITHIN, list[Json]()
         while True:
             began, report = time.time(), self.sweep(deadline)
             results = _by_target(report)
@@ -35,12 +35,13 @@ class Freshness:
             unsettled = [each for each in report["results"] if each["state"] not in _AT_REST]
             if not (unsettled or newcomers) or time.time() > deadline:
                 break
+            earlier = unsettled
             for each in unsettled:
                 self._do_as_told(each)
         sites = {site.title: site for site in self._estate.sites}
-        for each in unsettled:
-            message = f"{each['kind']} {each['name']} is still {each['state']} ({each['reason']}): {each['message']}"
-            yield Violation("settling", message, sites.get(f"{each['cluster']}/{each['namespace']}"))
+        # A sweep that the deadline has cut off may not have come to the cause.
+        for each in unsettled + (earlier if unsettled and not report["finished"] else []):
+            yield Violation("settling", _described(each), sites.get(f"{each['cluster']}/{each['namespace']}"))
         doubtful = []
         for site in self._estate.sites:
             yield from stale_though_not_unknown(site, results)
@@ -100,6 +101,10 @@ def stale_though_not_unknown(site: Site, results: Results) -> Iterator[Violation
     data, state = site.namespace.secret(SECRET) or {}, _state(results, site, SECRET)
     if wrong := [key for key, value in site.timeline[-1].keys.items() if data.get(key) != value]:
         yield Violation("stale", f"Secret {SECRET} is wrong in {wrong}, and is reported {state}", site)
+
+
+def _described(result: Json) -> str:
+    return "{kind} {name} in {cluster}/{namespace} is still {state} ({reason}): {message}".format_map(result)
 
 
 def _by_target(report: Json) -> Results:
