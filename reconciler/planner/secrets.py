@@ -108,14 +108,21 @@ def _needs_values(
     # probe that a restart needs anyway, for a file that goes into a Secret.
     synced = {key.file.wanted.path for secret in state.secrets for key in secret.keys.values()}
     comparing = state.direct or len(state.secrets) < len({spec.name for spec in state.source.secrets})
-    held = {override.object for override in situation.facts.overrides} if hold.by_wave else set()
-    # Nor is it half of a pair.
-    held |= hold.pairs.ahead if state.direct or state.secrets else set()
+    held = _held_unless_equal(situation, state, hold)
+    # Time alone may never open the gate, as when an earlier wave is only presumed to hold that very value.
+    is_shut = hold.by_wave and hold.verdict is not None and hold.verdict.state is State.PENDING
+    is_due = restarting or is_shut
     return any(
         file.wanted.undecided
-        or (not file.recorded and (((comparing or path in synced) and restarting) or file.label in held))
+        or (not file.recorded and (((comparing or path in synced) and is_due) or file.label in held))
         for path, file in state.files.items()
     )
+
+
+def _held_unless_equal(situation: Situation, state: SourceState, hold: holds.Hold) -> set[str]:
+    """The objects of which a new version keeps an override, or is not half of a pair, if it has the same value."""
+    overridden = {override.object for override in situation.facts.overrides} if hold.by_wave else set()
+    return overridden.union(hold.pairs.ahead if state.direct or state.secrets else ())
 
 
 def _writable(

@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.config.schema import parse_config
-from simulator.simulation import Simulation, app_class, web
+from simulator.simulation import Simulation, app_class, reader, web
 
 NAMES = ("a", "b", "c")
 
@@ -49,3 +49,14 @@ def test_a_good_value_reaches_every_workload_once_the_soaks_are_over(waves, leas
 
     assert [site.values(name) for site in sim.sites for name in NAMES] == [{"two"}] * 3 * waves
     assert least < max(pod.ready_changed for pod in sim.sites[-1].cluster.pods) - began < most
+
+
+@pytest.mark.parametrize("polling", [False, True])
+def test_a_new_version_of_the_same_value_does_not_wait_for_a_wave_that_is_only_presumed(granted, polling):
+    sim = Simulation(waves=2, defaults=True, granted=granted, polling=polling).deploy(app_class(), web(), reader())
+    sim.resync()
+
+    ran = sim.rotate("one")
+
+    assert {result.state for result in ran.report.results} <= {"current", "verified", "presumed"}, ran
+    assert [site.restarts() + site.restarts("reader") for site in sim.sites] == [0, 0]

@@ -285,6 +285,13 @@ def test_a_restart_that_did_not_last(subject, expected):
     assert said(subject) == expected
 
 
+@pytest.mark.parametrize(("was_healthy", "reason"), [(True, "unhealthy"), (False, "up-to-date")])
+def test_failing_pods_are_news_long_after_a_restart_only_if_they_served_before_it(was_healthy, reason):
+    subject = restarted(workload(new(**CRASHING)), at=5100, was_healthy=was_healthy, serving=0)
+
+    assert said(subject).reason == reason
+
+
 def test_force_makes_one_more_try_and_its_follow_ups_make_none():
     subject = restarted(workload(old("new")), attempt=3)
 
