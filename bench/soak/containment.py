@@ -40,6 +40,8 @@ class Containment:
         for result in results:
             if (halt := _HALT.search(result["message"])) and self._is_new(halt[1]):
                 site = self._estate.site(result["cluster"], result["namespace"])
+                # A later wave quotes the result that it waits for, which may be about another site's own object.
+                site = next(each for each in (site, *self._estate.team(site)) if halt[1] in each.versions)
                 value = site.versions[halt[1]]
                 if is_bad(value):
                     self.counts["bad versions halted"] += 1
