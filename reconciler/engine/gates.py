@@ -29,6 +29,8 @@ class Answers:
     gates: Gates
     failures: Collection[Failure]
     """Those of the earlier clusters."""
+    own_failures: Collection[Failure] = ()
+    """A look at this cluster may see one that the pass does not, and its workload may be gone by the next."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,11 +70,12 @@ class Asker:
                 {question: replace(gate, doubted=True) for question, gate in gates(looks).items()}, looks[0].failures
             )
         looks += self._shared(self.earlier[len(looks) :], labels, wanted, read_at)
-        answers = gates(looks)
+        answers, failures = gates(looks), [failure for found in looks for failure in found.failures]
         # A run may cover a part of the cluster, but a canary anywhere in it counts.
         if any(gate.needs_canaries or label in halted for (label, _), gate in answers.items()):
-            answers = gates(looks, self._look(self.member, labels, read_at))
-        return Answers(answers, [failure for found in looks for failure in found.failures])
+            own = self._look(self.member, labels, read_at)
+            return Answers(gates(looks, own), failures, [failure for failure in own.failures if not failure.copy])
+        return Answers(answers, failures)
 
     @property
     def _dry_run(self) -> Options:

@@ -11,6 +11,7 @@ from reconciler.engine.observe import Observation
 from reconciler.fleet.clusters import Fleet, Member
 from reconciler.kube.cluster import Cluster
 from reconciler.kube.journal import WHOLE_CLUSTER, JournalStore, Pages, Stored
+from reconciler.model.cluster import Snapshot
 from reconciler.model.errors import ConflictError, ServiceError
 from reconciler.model.fingerprint import fingerprint
 from reconciler.model.journal import ClusterPage, Failure, Page
@@ -124,9 +125,13 @@ def _journal_of(fleet: Fleet, member: Member) -> Journal:
     return Journal(store, store.read(()), read_only=False)
 
 
+def _has_traces(snapshot: Snapshot) -> bool:
+    return any(secret.seals for secret in snapshot.secrets.values()) or any(map(stamp_of, snapshot.workloads))
+
+
 def _recover_halts(journal: Journal, fleet: Fleet, member: Member, seen: Observation) -> None:
-    """A cluster that we have restarted workloads in, and that has no journal, may have lost it."""
-    if not any(stamp_of(workload) for snapshot in seen.snapshots.values() for workload in snapshot.workloads):
+    """A cluster that shows any trace of our work, and that has no journal, may have lost it."""
+    if not any(map(_has_traces, seen.snapshots.values())):
         return
 
     def facts_of(other: Member) -> ClusterPage:

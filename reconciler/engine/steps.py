@@ -199,7 +199,7 @@ class Steps:
             answers = self._asker.ask(wanted, min(history.read_at for history in known), halted)
             self._gates = {**self._gates, **answers.gates}
             self._plans = {namespace: plan for namespace, plan in self._plans.items() if not plan.gates}
-            self._add_failures(as_copies(answers.failures))
+            self._add_failures([*as_copies(answers.failures), *answers.own_failures])
         return bool(wanted)
 
     def _choose_canaries(self) -> bool:

@@ -156,6 +156,20 @@ def test_an_owner_who_restarts_an_ailing_canary_does_not_end_its_trial(annotatio
     assert (ran.outcome, restarted(site)) == ("halted", ["a"]), ran
 
 
+def test_a_canary_that_failed_on_a_value_that_was_written_again_halts_it_after_it_is_deleted():
+    sim, site = estate(*(web(2, name) for name in NAMES), waves=1)
+    sim.set_secret("db", "bad")
+    pass_until(sim, lambda: site.restarts("a"))
+    sim.set_secret("db", "bad")
+    sim.wait(60)
+    sim.resync(wait=False)
+    site.delete("a")
+
+    ran = sim.resync()
+
+    assert (ran.outcome, restarted(site)) == ("halted", ["a"]), ran
+
+
 def with_a_member_down(**options):
     def arrange(sim, tenant):
         tenant.deploy(app_class(), stateful(3, **options))

@@ -276,6 +276,11 @@ HISTORIES = {
         "slow admission",
         "bad value, pass, crash before write 2, pass, override, crash before write 5, Secret restored with its seals",
     ),
+    "a failure that only the gate's look saw is kept, and comes back where only a seal shows a lost journal": (
+        "two waves and a canary",
+        "bad value, pass, same value, class points elsewhere, pass, journal lost in wave 1, annotations lost, "
+        "new pod in wave 1",
+    ),
     "nobody is told to restart a pod onto a halted value": (
         "two waves, halted",
         "earlier value, crash before write 3, earlier value",
