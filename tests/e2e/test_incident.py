@@ -102,6 +102,12 @@ def test_a_leak_in_a_freeze_is_paused_rotated_verified_and_retired(
     missing = remote(host, "verify", f"{label}b")
     assert (missing.status, "Did you mean db?" in missing.stderr) == (2, True)
 
+    # Nobody can search for copies of a version that is disabled.
+    remote(host, "resync", "--object", label)
+    wait_for(lambda: "A disabled version cannot be read" in str(app.rows("retirements")))
+    assert topic.messages == []
+    vault.enable("db", leaked)
+    remote(host, "resync", "--object", label)
     for _ in range(2):
         assert host.fire("sweep")
         wait_for(lambda: topic.messages and app.latest()["finished"])
