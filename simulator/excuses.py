@@ -125,10 +125,10 @@ def needless_restart(world: World, cluster: Cluster, pods: Sequence[Pod]) -> str
     return _first("restart", NEEDLESS_RESTARTS, world, cluster, pods)
 
 
-def repeated_restart(world: World, cluster: Cluster, pods: Sequence[Pod]) -> str | None:
-    """Only the lost journal knew that the version of the last restart has the present value."""
-    rules: dict[str, Rule] = {"values-not-compared": _values_not_compared} if _journal_lost(world, cluster) else {}
-    return _first("restart", rules, world, cluster, pods)
+def repeated_restart(world: World, cluster: Cluster) -> str | None:
+    """The value has several ids, and only the lost journal knew under which of them the last restart was made."""
+    has_twin = any(each.value == own[-1].value for own in world.vault.values() for each in own[:-1])
+    return "restart: restart-forgotten" if has_twin and _journal_lost(world, cluster) else None
 
 
 def unproven(world: World, cluster: Cluster, pods: Sequence[Pod], state: str) -> str | None:

@@ -249,7 +249,7 @@ class Referee:
         ]
         if max(changes) + 1 < last and not workload.annotations.get("simulator/reverted"):
             what = f"{workload.name} was restarted again though nothing had changed"
-            self._excuse(excuses.repeated_restart(world, cluster, pods), "Once", what)
+            self._excuse(excuses.repeated_restart(world, cluster), "Once", what)
 
     def _harmless_patch(self, cluster: Cluster, workload: Workload, pods: Sequence[Pod]) -> None:
         """What the controller then stops is counted in `serving`."""

@@ -281,6 +281,15 @@ HISTORIES = {
         "bad value, pass, same value, class points elsewhere, pass, journal lost in wave 1, annotations lost, "
         "new pod in wave 1",
     ),
+    "a value is not blamed for one that came and went during its trial": (
+        "files that are reread",
+        "bad value, earlier value, pass, new reader, pass, earlier value, eleven minutes, earlier value",
+    ),
+    "a stale workload may restart again when every record of its restart is lost": (
+        "pods that are never ready",
+        "journal lost, bad value, backup, pass, new value, new pod in wave 1, new pod in wave 1, earlier value, pass, "
+        "annotations lost, journal rewound",
+    ),
     "nobody is told to restart a pod onto a halted value": (
         "two waves, halted",
         "earlier value, crash before write 3, earlier value",

@@ -170,13 +170,19 @@ class _Experiment:
         return self.wanted({label: passed.version for label, passed in self.before.passed.items()})
 
     @cached_property
+    def witnesses(self) -> frozenset[str]:
+        """The pods that were seen proven. If a value has gone and come back since, they may have had another."""
+        born = (self.files[label].value.born for label in self.wanted(self.before.values))
+        return frozenset() if max(born, default=0) > self.before.at else self.before.pods
+
+    @cached_property
     def opened(self) -> WorkloadRecord:
         """The record with the values that are on trial now, and the count to compare with."""
         before = self.before
         kept, due = self.wanted(before.values), self.halted | set(filter(self.is_due, self.files))
         # Objects that this pass cannot judge stay as they are.
         unjudged = {label: version for label, version in before.values.items() if label not in self.files}
-        record = replace(before, values=unjudged | {label: before.values[label] for label in kept})
+        record = replace(before, values=unjudged | {label: before.values[label] for label in kept}, pods=self.witnesses)
         if due - kept:
             soaked = bool(before.since) and self.now >= before.since + soak(self.situation.rules.config)
             done = {label: Passed(version, before.since) for label, version in record.values.items() if soaked}
