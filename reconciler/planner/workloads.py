@@ -145,12 +145,13 @@ def _is_owed(user: WorkloadAssessment, pod: Pod) -> bool:
 
 
 def _causes(situation: Situation, user: WorkloadAssessment) -> tuple[Holding, ...]:
-    rules, forced = situation.rules, _is_forced(situation, user)
+    rules, forced, trials = situation.rules, _is_forced(situation, user), user.trials
+    # Only pods that are proven on all the values of a second try can end a halt.
+    must_be_proven = trials.record.values if trials.record and trials.retries and not trials.repeats else {}
 
     def calls_for_it(holding: Holding) -> bool:
-        # Only proven pods can end a halt.
-        must_be_proven = holding.label in user.trials.retries and not user.trials.repeats
-        ends_all_doubt = forced or must_be_proven or (rules.options.force and _is_owed(user, holding.pod))
+        is_owed = rules.options.force and _is_owed(user, holding.pod)
+        ends_all_doubt = forced or holding.label in must_be_proven or is_owed
         return holding.standing >= (Standing.PRESUMED if ends_all_doubt else Standing.STALE)
 
     def is_allowed(holding: Holding) -> bool:

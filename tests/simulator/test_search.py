@@ -67,6 +67,12 @@ def test_no_random_walk_with_every_source_breaks_a_promise(seed):
             "class gains an object, bad value, pass, crash before write 3, pass, earlier value, class gains an object, "
             "ExternalSecret points elsewhere",
         ),
+        (
+            3,
+            "ExternalSecret points elsewhere, its Secret edited, hand edit, bad value, follower edited as text, "
+            "its Secret edited as text, class gains an object, pass, same value, new pod of the ExternalSecret, pass, "
+            "pass, new value, ExternalSecret points elsewhere, pass, Secret deleted",
+        ),
         (1, "bad value, its Secret deleted, journal lost, its Secret restored with its seals"),
         (0, "journal lost, new value, copier stops or starts, forged ledger, class points elsewhere"),
         (
@@ -87,6 +93,7 @@ def test_no_random_walk_with_every_source_breaks_a_promise(seed):
         "a sync that seemed overdue",
         "a copy that is written again after its origin's seal",
         "a value that its failed workload has dropped",
+        "a second try that is only presumed on its other value",
         "a proof that passed a wave",
         "a retry that waits for a stopped copier",
         "force before a copy's seal",
