@@ -90,7 +90,8 @@ def write_secret(
     elif manager.startswith(SEAL) and fields:
         sealed = {field for owner, entry in secret.managers.items() if owner.startswith(SEAL) for field in entry.fields}
         unsealed = {key for key in truth.secret_data(world, cluster, name) if f"data/{key}" not in sealed}
-        for change in (change for change in cluster.changes if change.foreign in ("", name)):
+        foreign = name if truth.is_foreign(cluster, name) else ""
+        for change in (change for change in cluster.changes if change.foreign == foreign):
             if unsealed.isdisjoint(change.keys):
                 change.sealed = min(change.sealed, world.now)
     return secret

@@ -73,6 +73,11 @@ def test_no_random_walk_with_every_source_breaks_a_promise(seed):
             "its Secret edited as text, class gains an object, pass, same value, new pod of the ExternalSecret, pass, "
             "pass, new value, ExternalSecret points elsewhere, pass, Secret deleted",
         ),
+        (
+            1,
+            "ExternalSecret points elsewhere, new value, the class's Secret edited as text, "
+            "the class's Secret edited as text, pass, new pod",
+        ),
         (1, "bad value, its Secret deleted, journal lost, its Secret restored with its seals"),
         (0, "journal lost, new value, copier stops or starts, forged ledger, class points elsewhere"),
         (
@@ -94,6 +99,7 @@ def test_no_random_walk_with_every_source_breaks_a_promise(seed):
         "a copy that is written again after its origin's seal",
         "a value that its failed workload has dropped",
         "a second try that is only presumed on its other value",
+        "a seal on another Secret",
         "a proof that passed a wave",
         "a retry that waits for a stopped copier",
         "force before a copy's seal",
