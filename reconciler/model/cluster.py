@@ -267,6 +267,11 @@ class Pod(Struct, frozen=True, kw_only=True):
     drivers: frozenset[str] = frozenset()
     """The field managers of its status objects. The driver's is named after its binary, so it has to be learnt."""
 
+    @property
+    def mounts_in_use(self) -> list[Mount]:
+        """A volume that no container names counts only if a status shows that it was mounted."""
+        return [mount for mount in self.usage.mounts if mount.containers or mount.source in self.mounted]
+
 
 class Requirement(Struct, frozen=True):
     """One term of a label selector."""

@@ -53,8 +53,7 @@ def holdings(consumer: Consumer, states: States, reloading: Reloading) -> Iterat
     for pod in consumer.workload.pods:
         rereading = reloading if opt_in.rereads(consumer.workload, pod) else None
         # With Reloader's annotations, a workload asks to be restarted for what none of its containers uses.
-        mounts = [mount for mount in pod.usage.mounts if mount.containers or mount.source in pod.mounted]
-        for mount in (*mounts, *map(Mount, consumer.named_sources)):
+        for mount in (*pod.mounts_in_use, *map(Mount, consumer.named_sources)):
             if state := states.sources.get(mount.source):
                 yield from state.mounted_by(pod, rereading if mount.follows else None)
         for read in (*pod.usage.reads, *(Read("", secret, None) for secret in consumer.named_secrets)):

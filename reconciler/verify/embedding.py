@@ -129,7 +129,7 @@ class Mounts:
 
     def _mounted(self, pod: Pod) -> Iterator[tuple[str, str]]:
         """Each class with such an object. A status still shows one that the class has dropped."""
-        for name in {mount.source for mount in pod.usage.mounts if mount.containers or mount.source in pod.mounted}:
+        for name in {mount.source for mount in pod.mounts_in_use}:
             named = {ref.label for ref in self.place.classes[name].refs} if name in self.place.classes else set()
             shown = set(pod.mounted.get(name, {}).values())
             yield from ((name, label) for label, it in self.embedders.items() if label in named or shown & it.earlier)

@@ -301,9 +301,12 @@ PAGE = """{"sources":{"app":{"uid":"class-uid","generation":1,"seen":46.0,"gaps"
   "restarts":{"web-uid":{"v":1,"goal":"goal","attempt":1,"at":43.0,"versions":{"kv/db":"v3"},"was_healthy":true,
     "replicas":2}},
   "evictions":{"db-uid":{"pod":"db-0","uid":"pod-uid","at":5.0,"awaited":2,"group":"db"}}}"""
+DISTURBED_PAGE = """{"secrets":{"s":{"uid":"secret-uid","keys":{"pw":{"bypassed":8.0,"unseen":6.0}},"at":41.3}},
+  "workloads":{"web-uid":{"baseline":2,"starting":1,"members":["web-0","web-1"],"values":{"kv/db":"v3"},"begun":true,
+    "ailing":true,"cut_short":true,"at":46.4}}}"""
 
 
-@pytest.mark.parametrize(("shape", "sample"), [(ClusterPage, CLUSTER_PAGE), (Page, PAGE)])
+@pytest.mark.parametrize(("shape", "sample"), [(ClusterPage, CLUSTER_PAGE), (Page, PAGE), (Page, DISTURBED_PAGE)])
 def test_the_journals_pages_open_whole(shape, sample):
     assert_whole(msgspec.json.decode(sample, type=shape), sample)
 
