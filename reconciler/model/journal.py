@@ -127,7 +127,7 @@ class Passed(Struct, frozen=True, array_like=True):
 
 
 class WorkloadRecord(Record, frozen=True, kw_only=True, omit_defaults=True):
-    """How a workload served before its trial, and how far that has come. `planner.gate.trials` keeps it."""
+    """How a workload served before its trial, and how far that has come. `planner.gate` keeps it."""
 
     baseline: int | None = None
     """How many pods of its present template served. None if nothing shows that."""

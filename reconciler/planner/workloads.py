@@ -297,8 +297,16 @@ def reverted_verdict(workload: Workload) -> Verdict:
     return Verdict(State.FAILED, Reason.REVERTED, f"The restart was reverted. {cure}")
 
 
+def _tries(user: WorkloadAssessment) -> int:
+    """A value that has gone and come back is the same goal, and those that were made before its return do not count."""
+    values, last = (cause.file.value for cause in user.causes), user.last_try
+    if last is None or any(max(value.first, last.at) < value.born <= user.rollout.health.now for value in values):
+        return 0
+    return last.attempt
+
+
 def _out_of_tries(user: WorkloadAssessment) -> Verdict | None:
-    attempts = user.last_try.attempt if user.last_try else 0
+    attempts = _tries(user)
     if attempts >= MOST_ATTEMPTS_WHEN_REVERTED and user.reverted:
         return reverted_verdict(user.workload)
     if attempts >= MOST_ATTEMPTS:

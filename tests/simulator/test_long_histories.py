@@ -294,6 +294,17 @@ HISTORIES = {
         "two waves, halted",
         "earlier value, crash before write 3, earlier value",
     ),
+    "at a first look, a pod that fails on a value that came and went does not show that the workload was broken": (
+        HALTED,
+        "journal lost, backup, bad value, pass, annotations rewound, class points elsewhere, journal rewound, "
+        "class points elsewhere, bad value",
+    ),
+    "a value that has come back gets a restart, though its first time took three": (
+        "polling, skewed clocks",
+        "new value, pass, hand edit that the driver overwrites, crash before write 8, "
+        "hand edit that the driver overwrites, pass, earlier value, hand edit that the driver overwrites, "
+        "journal rewound, earlier value",
+    ),
 }
 
 

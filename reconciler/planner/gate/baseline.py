@@ -1,7 +1,7 @@
 """How many pods of a workload's present template served before it got the values that are on trial.
 
     The workload                                              The count is
-    was broken, and now serves without the values on trial    the present one
+    had none, and now serves without the values on trial      the present one
     has had values on trial, and has not passed since         the one from before them
     has lost pods that may fail on values it never passed on  the same, even when the vault has moved on
     has no pod of its present template just now               the last one
@@ -34,7 +34,7 @@ def measured(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str])
     if record.template not in ("", newest.template) and record.stamp == newest.revision and not record.ailing:
         record = replace(record, baseline=None, idle=0, starting=0, begun=False)
     record = replace(record, template=newest.template, stamp=newest.revision)
-    has_recovered = record.baseline == 0 and any(rollout.health.serving(pod) for pod in pods if pod.uid not in exposed)
+    has_recovered = not record.baseline and any(rollout.health.serving(pod) for pod in pods if pod.uid not in exposed)
     return record if record.begun and not has_recovered else _counted(record, rollout, pods, exposed)
 
 
@@ -49,7 +49,8 @@ def _counted(
     # In the middle of a rollout, most pods of the present template do not exist yet.
     partial = rollout.workload.rolling and serving > 0
     if (excused or partial or rollout.verdict) and serving <= (record.baseline or 0):
-        has_suffered = serving < (record.baseline or 0) and any(pod.started and pod.uid in hurt for pod in idle)
+        has_lost_some = record.baseline is None or serving < record.baseline
+        has_suffered = has_lost_some and any(pod.started and pod.uid in hurt for pod in idle)
         return replace(record, begun=True) if has_suffered else record
     starting = sum(map(health.starting, idle))
     return replace(record, baseline=serving, idle=len(idle) - excused if serving else 0, starting=starting)

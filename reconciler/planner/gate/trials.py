@@ -17,26 +17,23 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
 
 from msgspec.structs import replace
 
 from reconciler.config.durations import DAY
-from reconciler.config.schema import Config
 from reconciler.model.cluster import Kind, Pod
-from reconciler.model.journal import Failure, Passed, WorkloadRecord
+from reconciler.model.journal import Failure, WorkloadRecord
 from reconciler.model.results import Reason, Stage, State, Trial, Verdict
 from reconciler.planner.gate import baseline
+from reconciler.planner.gate.agenda import Agenda, soak
 from reconciler.planner.guard import members
 from reconciler.planner.guard.health import UP_AND_RUNNING
-from reconciler.planner.holdings import Holding
 from reconciler.planner.inputs import Situation
 from reconciler.planner.rollout import Rollout
-from reconciler.proof.pods import VAULT_MARGIN, Doubt, Proof
+from reconciler.proof.pods import Doubt, Proof
 from reconciler.proof.values import FileState
 
 _BRIEFLY_READY = 3
-_MOST_PASSES = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,11 +65,6 @@ class Trials:
         return len(self.record.members) if self.record else 0
 
 
-def soak(config: Config) -> float:
-    """How long a trial is watched. The canaries' and the waves' gates each open after their own part of that."""
-    return max(config.waves.soak, config.rollouts.canary_soak if config.rollouts.canary else 0)
-
-
 def follow(
     situation: Situation, rollout: Rollout, files: Mapping[str, FileState], kept_alive: Collection[str]
 ) -> Trials:
@@ -86,9 +78,8 @@ def follow(
     if workload.kind in (Kind.JOB, Kind.CRON_JOB) or not (workload.pods or stored or own or rollout.record):
         return Trials(by_object=dict.fromkeys(files, Trial(stage=Stage.UNTRIED)), record=None)
     before = _unless_cut_short(stored, rollout) if stored else baseline.from_restart(rollout)
-    return _Experiment(
-        situation=situation, rollout=rollout, files=files, kept_alive=kept_alive, before=before, own_failures=own
-    ).outcome()
+    agenda = Agenda(situation=situation, rollout=rollout, files=files, before=before, own_failures=own)
+    return _Experiment(situation=situation, rollout=rollout, agenda=agenda, kept_alive=kept_alive).outcome()
 
 
 def _unless_cut_short(record: WorkloadRecord, rollout: Rollout) -> WorkloadRecord:
@@ -106,124 +97,28 @@ def _is_own(failure: Failure, situation: Situation, rollout: Rollout) -> bool:
     return here and (failure.namespace, failure.workload) == (workload.namespace, workload.title)
 
 
-def _reached(uses: Collection[Holding]) -> set[str]:
-    """A pod that started once, before the value came one way, has it another way only on proof or by rereading."""
-    too_early = {use.pod.uid for use in uses if use.out_of_reach and use.pod.started and not use.pod.restarts}
-    return {
-        use.pod.uid
-        for use in uses
-        if not use.out_of_reach and (use.pod.uid not in too_early or isinstance(use.evidence, Proof) or use.reload_due)
-    }
-
-
 @dataclass(frozen=True, kw_only=True)
 class _Experiment:
     situation: Situation
     rollout: Rollout
-    files: Mapping[str, FileState]
+    agenda: Agenda
     kept_alive: Collection[str]
-    before: WorkloadRecord
-    own_failures: tuple[Failure, ...]
 
     @property
     def now(self) -> float:
         return self.situation.now
 
-    def wanted(self, versions: Mapping[str, str]) -> frozenset[str]:
-        """The objects that still have the values of those versions."""
-        used = (label for label in versions if label in self.files)
-        return frozenset(label for label in used if versions[label] in self.files[label].head_versions)
-
-    @cached_property
-    def uses(self) -> Mapping[str, list[Holding]]:
-        """In live pods, by object. A source may have hundreds, so no question about one of them goes through all."""
-        found = defaultdict(list)
-        for holding in self.rollout.holdings:
-            if holding.pod.deleted is None and not holding.file.wanted.pinned and holding.label in self.files:
-                found[holding.label].append(holding)
-        return found
-
-    @cached_property
-    def halted(self) -> frozenset[str]:
-        return frozenset(label for failure in self.own_failures for label in self.wanted(failure.halted))
-
-    def is_due(self, label: str) -> bool:
-        """Whether a restart is to bring it a new value, or its pods have come by one since we last looked."""
-        value, uses = self.files[label].value, self.uses.get(label, ())
-        lacks = (Doubt.NEW_VALUE, Doubt.NO_EVIDENCE) if self.situation.rules.options.force else (Doubt.NEW_VALUE,)
-        if any(use.evidence in lacks and not use.copied for use in uses):
-            return True
-        if value.sole or not uses or label in self.passed_before:
-            return False
-        if self.before.begun and label in self.before.values:
-            # It has not passed since that trial began, so a rollback to what its pods hold is tried too.
-            return True
-        if not self.before.at:
-            # At a first look, a young value may be the cause of whatever is wrong.
-            return self.now - value.born < DAY and any(not self.rollout.health.serving(use.pod) for use in uses)
-        # After a rollback, its pods may have the value from its first time.
-        arrivals = (time for time in (value.first, value.born) if self.before.at < time + VAULT_MARGIN)
-        return any(all(use.reload_due or use.pod.created >= time for use in uses) for time in arrivals)
-
-    @cached_property
-    def passed_before(self) -> frozenset[str]:
-        return self.wanted({label: passed.version for label, passed in self.before.passed.items()})
-
-    @cached_property
-    def witnesses(self) -> frozenset[str]:
-        """The pods that were seen proven. If a value has gone and come back since, they may have had another."""
-        born = (self.files[label].value.born for label in self.wanted(self.before.values))
-        return frozenset() if max(born, default=0) > self.before.at else self.before.pods
-
-    @cached_property
+    @property
     def opened(self) -> WorkloadRecord:
-        """The record with the values that are on trial now, and the count to compare with."""
-        before = self.before
-        kept, due = self.wanted(before.values), self.halted | set(filter(self.is_due, self.files))
-        # Objects that this pass cannot judge stay as they are.
-        unjudged = {label: version for label, version in before.values.items() if label not in self.files}
-        record = replace(before, values=unjudged | {label: before.values[label] for label in kept}, pods=self.witnesses)
-        if due - kept:
-            soaked = bool(before.since) and self.now >= before.since + soak(self.situation.rules.config)
-            done = {label: Passed(version, before.since) for label, version in record.values.items() if soaked}
-            passed = {label: outcome for label, outcome in {**before.passed, **done}.items() if label not in due}
-            record = replace(
-                record,
-                values={label: self.files[label].wanted.head.id for label in sorted(due if soaked else due | kept)},
-                passed=dict(sorted(passed.items(), key=lambda item: item[1].since)[-_MOST_PASSES:]),
-                pods=frozenset(),
-                since=0,
-                cut_short=False,
-            )
-        elif not record.values:
-            record = replace(record, begun=False, ailing=False, cut_short=False, pods=frozenset(), since=0)
-        elif kept != before.values.keys():
-            # The trial goes on without some of its values. They get no share in its pass, and their pods no say.
-            rest = {label: before.values[label] for label in kept}
-            record = replace(record, values=rest if rest and not before.since else record.values, pods=frozenset())
-        return baseline.measured(record, self.rollout, self.exposed(record))
-
-    def exposed(self, record: WorkloadRecord) -> set[str]:
-        """The UIDs of the pods that its values may have reached, for as long as those can be blamed."""
-        young = record.values if not record.since or self.now - record.since < DAY else ()
-        uses = [self.uses.get(label, ()) for label in young]
-        missed = (use.pod.uid for each in uses for use in each if record.baseline and self.may_hold_a_missed_value(use))
-        return set(missed).union(*map(_reached, uses))
-
-    def may_hold_a_missed_value(self, use: Holding) -> bool:
-        """One that came and went since we last looked. It may even be the present one, under another id."""
-        started = max(use.pod.started.values(), default=0)
-        since = takewhile(lambda version: self.before.at < version.created + VAULT_MARGIN, use.file.history.versions)
-        missed = (version for version in since if version.id not in use.file.value.versions)
-        return any(version.created <= started + VAULT_MARGIN and use.version in ("", version.id) for version in missed)
+        return self.agenda.opened
 
     @cached_property
     def on_trial(self) -> frozenset[str]:
-        return self.wanted(self.opened.values)
+        return self.agenda.wanted(self.opened.values)
 
     def holders(self, labels: Collection[str]) -> list[Pod]:
         """The live pods whose every use of those objects is proven, or was by an earlier release."""
-        uses = [use for label in labels for use in self.uses.get(label, ())]
+        uses = self.agenda.uses_of(labels)
         lacking = {
             use.pod.uid
             for use in uses
@@ -236,7 +131,7 @@ class _Experiment:
         """The pods that speak for or against the values. One that may have read other bytes does neither."""
         proven = {pod.uid for pod in self.holders(self.on_trial)}
         # One that has lost its proof, and serves after a failure, may do so on bytes that someone has put back.
-        failed = (pod for pod in self.rollout.live if pod.restarts or self.halted)
+        failed = (pod for pod in self.rollout.live if pod.restarts or self.agenda.halted)
         proven |= self.opened.pods - {pod.uid for pod in failed if self.rollout.health.serving(pod)}
         return [pod for pod in self.rollout.live if pod.uid in proven]
 
@@ -245,7 +140,7 @@ class _Experiment:
         desired, health = self.rollout.workload.desired, self.rollout.health
         needed = max(min(self.opened.baseline or desired, desired), 1)
         reloaded: dict[str, float] = defaultdict(float)
-        for use in (use for label in labels for use in self.uses.get(label, ()) if use.reload_due):
+        for use in (use for use in self.agenda.uses_of(labels) if use.reload_due):
             reloaded[use.pod.uid] = max(reloaded[use.pod.uid], use.reload_due or 0)
         times = sorted(max(pod.ready_since or 0, reloaded[pod.uid], 1) for pod in pods if health.serving(pod))
         # A tenant can write any time into a pod's status, and a later wave waits until it.
@@ -277,15 +172,15 @@ class _Experiment:
 
     def is_repeat_of(self, failure: Failure) -> bool:
         """Whether it has gained no value since that failure, and lost none."""
-        return self.on_trial <= self.wanted(failure.values) == failure.values.keys()
+        return self.on_trial <= self.agenda.wanted(failure.values) == failure.values.keys()
 
     @cached_property
     def repeats(self) -> bool:
-        return any(self.is_repeat_of(failure) for failure in self.own_failures if failure.halted)
+        return any(self.is_repeat_of(failure) for failure in self.agenda.own_failures if failure.halted)
 
     @cached_property
     def is_retry(self) -> bool:
-        return bool(self.halted) and (self.situation.rules.options.force or not self.repeats)
+        return bool(self.agenda.halted) and (self.situation.rules.options.force or not self.repeats)
 
     @cached_property
     def fails(self) -> bool:
@@ -294,14 +189,14 @@ class _Experiment:
     @cached_property
     def after_soak(self) -> bool:
         """For a failure: whether `retired` may have gone out before it."""
-        if known := [failure for failure in self.own_failures if self.wanted(failure.halted)]:
-            return any(failure.after_soak for failure in known)
+        if self.agenda.standing:
+            return any(failure.after_soak for failure in self.agenda.standing)
         return 0 < self.opened.since <= self.now - self.situation.rules.config.waves.soak
 
     @cached_property
     def lagging(self) -> list[Pod]:
         """If too few pods serve, those that may have the values and are not serving. A dead node says nothing."""
-        exposed = (use.pod for label in self.on_trial for use in self.uses.get(label, ()) if not use.out_of_reach)
+        exposed = (use.pod for use in self.agenda.uses_of(self.on_trial) if not use.out_of_reach)
         running = (pod for pod in exposed if pod.started and pod.tended_until is None)
         return [] if self.serves_since else [pod for pod in running if not self.rollout.health.serving(pod)]
 
@@ -312,7 +207,7 @@ class _Experiment:
         lapsed = (
             pod for pod in self.lagging if pod.unready_since <= soak_end and not self.rollout.health.starting(pod)
         )
-        if self.hurt or any(lapsed) or (self.halted and not self.serves_since and not self.is_retry):
+        if self.hurt or any(lapsed) or (self.agenda.halted and not self.serves_since and not self.is_retry):
             return 0
         since = self.opened.since or self.serves_since
         restarted = (pod.restarted_at for pod in self.subjects if self.soaking and pod.restarted_at <= self.now)
@@ -321,12 +216,12 @@ class _Experiment:
     @cached_property
     def recovered_at(self) -> float:
         """A program that has crashed after a minute shows nothing by serving for half of one."""
-        lasted = max((failure.lasted for failure in self.own_failures if self.wanted(failure.halted)), default=0)
-        return self.since + min(2 * lasted + _BRIEFLY_READY, self.rollout.health.deadline) if self.halted else 0
+        lasted = max((failure.lasted for failure in self.agenda.standing), default=0)
+        return self.since + min(2 * lasted + _BRIEFLY_READY, self.rollout.health.deadline) if self.agenda.halted else 0
 
     @cached_property
     def stage(self) -> Stage:
-        if self.fails or (self.halted and not (self.since or self.is_retry)):
+        if self.fails or (self.agenda.halted and not (self.since or self.is_retry)):
             return Stage.FAILED
         if self.since:
             return Stage.ROLLING if (self.lagging and self.soaking) or self.now < self.recovered_at else Stage.PROVEN
@@ -348,7 +243,7 @@ class _Experiment:
 
     def _stage_before_it_serves(self) -> Stage:
         rollout, health = self.rollout, self.rollout.health
-        if any(rollout.restarted_for(self.files[label]) for label in self.on_trial):
+        if any(rollout.restarted_for(self.agenda.files[label]) for label in self.on_trial):
             if rollout.verdict:
                 return Stage.ROLLING if rollout.verdict.state is State.RESTARTING else Stage.STUCK
             # It may have been scaled to zero because it crashed. A configured kind may scale to zero by itself.
@@ -360,7 +255,7 @@ class _Experiment:
     def trial(self, label: str) -> Trial:
         record, health, weak = self.opened, self.rollout.health, label in self.kept_alive
         if label in self.on_trial:
-            exposed = (use.pod for use in self.uses.get(label, ()) if not use.out_of_reach)
+            exposed = (use.pod for use in self.agenda.uses.get(label, ()) if not use.out_of_reach)
             untried = self.stage is Stage.UNTRIED and self.says_nothing
             return Trial(
                 stage=self.stage,
@@ -369,10 +264,10 @@ class _Experiment:
                 and self.stage is not Stage.PROVEN
                 and any(map(health.faltering, exposed)),
                 after_soak=self.stage is Stage.FAILED and self.after_soak,
-                retry=label in self.halted and self.stage is not Stage.FAILED,
+                retry=label in self.agenda.halted and self.stage is not Stage.FAILED,
                 exempt=untried or (weak and self.stage is Stage.PROVEN),
             )
-        passed = record.passed[label].since if label in self.passed_before and label in record.passed else 0
+        passed = record.passed[label].since if label in self.agenda.passed_before and label in record.passed else 0
         if since := passed or self.serving_since(self.holders([label]), [label]):
             return Trial(stage=Stage.PROVEN, since=since, exempt=weak)
         return Trial(stage=Stage.UNTRIED)
@@ -385,13 +280,13 @@ class _Experiment:
 
     def next_failures(self) -> tuple[Failure, ...]:
         workload = self.rollout.workload
-        if self.fails and (self.is_retry or not self.halted) and not self.is_on_record():
+        if self.fails and (self.is_retry or not self.agenda.halted) and not self.is_on_record():
             failure = Failure(
                 cluster=self.situation.rules.cluster,
                 namespace=workload.namespace,
                 workload=workload.title,
                 at=round(self.now, 3),
-                values={label: self.files[label].wanted.head.id for label in sorted(self.on_trial)},
+                values={label: self.agenda.files[label].wanted.head.id for label in sorted(self.on_trial)},
                 lasted=max(pod.last_run for pod in self.hurt),
                 after_soak=self.after_soak,
             )
@@ -400,13 +295,13 @@ class _Experiment:
             return ()
         return tuple(
             replace(failure, cleared=failure.cleared | cleared, shared=False)
-            for failure in self.own_failures
-            if (cleared := self.wanted(failure.halted) & self.on_trial)
+            for failure in self.agenda.own_failures
+            if (cleared := self.agenda.wanted(failure.halted) & self.on_trial)
         )
 
     def is_on_record(self) -> bool:
-        same = filter(self.is_repeat_of, self.own_failures)
-        return any(self.on_trial <= self.wanted(failure.halted) for failure in same)
+        same = filter(self.is_repeat_of, self.agenda.own_failures)
+        return any(self.on_trial <= self.agenda.wanted(failure.halted) for failure in same)
 
     def verdict(self) -> Verdict | None:
         if not self.fails:
@@ -433,13 +328,13 @@ class _Experiment:
         known = () if self.situation.rules.options.force else record.members
         record = replace(record, members=members.expected(self.rollout.workload, known))
         return Trials(
-            by_object={label: self.trial(label) for label in self.files},
-            record=record if record == self.before and record.at else replace(record, at=round(self.now, 3)),
+            by_object={label: self.trial(label) for label in self.agenda.files},
+            record=record if record == self.agenda.before and record.at else replace(record, at=round(self.now, 3)),
             failures=self.next_failures(),
             verdict=self.verdict(),
-            retries=self.halted if self.is_retry else frozenset(),
+            retries=self.agenda.halted if self.is_retry else frozenset(),
             repeats=self.repeats,
-            has_failed=any(failure.halted for failure in self.own_failures),
+            has_failed=any(failure.halted for failure in self.agenda.own_failures),
             kept_alive=self.kept_alive,
             watched_until=self.watched_until if self.on_trial else 0,
         )
