@@ -142,13 +142,17 @@ class Rollout:
         return Verdict(State.FAILED, Reason.ALREADY_BROKEN, f"It was not healthy before the restart either. {message}")
 
 
-def from_stamp(rollout: Rollout, goal: str) -> RestartRecord | None:
-    """An unfinished restart whose records were lost or rewound. The pods from before it show how it served."""
+def from_stamp(rollout: Rollout, goal: str, *, remembered: bool) -> RestartRecord | None:
+    """An unfinished restart whose records were lost or rewound. The pods from before it show how it served.
+
+    It is `remembered` if the journal has a restart of the workload.
+    """
     workload, known, stamp = rollout.workload, rollout.record, stamp_of(rollout.workload)
     if workload.evicts or stamp is None:
         return None
     # `kubectl rollout undo` leaves an earlier stamp too, but not one that is ahead of the record for the present goal.
-    if known and (stamp.goal != goal or (known.goal == goal and known.attempt >= stamp.attempt)):
+    is_recorded = known and known.goal == stamp.goal and known.attempt >= stamp.attempt
+    if is_recorded or (known and stamp.goal != goal and (remembered or known.goal == goal)):
         return None
     stamped = revision(stamp.goal, stamp.attempt)
     if not (old := [pod for pod in rollout.live if pod.revision != stamped]):

@@ -81,7 +81,8 @@ def assess(situation: Situation, consumer: Consumer, judged: States, selected: C
     held = tuple(holdings(consumer, judged, reloads.reloading(situation)))
     rollout = _rollout(situation, workload, held)
     goal = _goal(consumer, states, secrets, rollout.record) if workload.pods or rollout.record else ""
-    rollout = replace(rollout, record=from_stamp(rollout, goal) or rollout.record)
+    remembered = workload.uid in situation.journal.restarts
+    rollout = replace(rollout, record=from_stamp(rollout, goal, remembered=remembered) or rollout.record)
     used = (*used_files(consumer, states, secrets), *(holding.file for holding in held))
     latest = {file.label: file for file in used if not file.wanted.pinned and file.wanted.version == file.wanted.head}
     weak = _kept_alive(consumer, states, secrets) | _unfelt(consumer, states, secrets)
@@ -298,11 +299,12 @@ def reverted_verdict(workload: Workload) -> Verdict:
 
 
 def _tries(user: WorkloadAssessment) -> int:
-    """A value that has gone and come back is the same goal, and those that were made before its return do not count."""
-    values, last = (cause.file.value for cause in user.causes), user.last_try
-    if last is None or any(max(value.first, last.at) < value.born <= user.rollout.health.now for value in values):
+    """A value that has gone and come back is the same goal, but it always has one try left."""
+    if (last := user.last_try) is None:
         return 0
-    return last.attempt
+    values, now = (cause.file.value for cause in user.causes), user.rollout.health.now
+    came_back = last.at and any(last.at < value.born <= now for value in values)
+    return min(last.attempt, MOST_ATTEMPTS - 1) if came_back else last.attempt
 
 
 def _out_of_tries(user: WorkloadAssessment) -> Verdict | None:

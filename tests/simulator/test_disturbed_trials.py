@@ -230,3 +230,29 @@ def test_a_set_that_has_long_had_a_member_down_does_not_hold_the_cluster_as_its_
     ran = sim.rotate()
 
     assert site.values() == {"two"}, ran
+
+
+@pytest.mark.parametrize("kind", [web, stateful])
+@pytest.mark.parametrize("looks", [0, 1, 2])
+@pytest.mark.parametrize(("name", "after"), [("db", 3600), ("api", DAY)])
+def test_a_release_that_was_broken_from_soon_after_a_rotation_holds_no_later_value(kind, looks, name, after):
+    both, env = app_class(["db", "api"], {"s": {"pw": "db", "api": "api"}}), {"PW": "s/pw", "API": "s/api"}
+    sim = Simulation(waves=2, defaults=True)
+    sim.set_secret("api", "one", age=2 * DAY)
+    staging, production = sim.sites
+    production.deploy(both, web(env=env))
+    sim.wait(900)
+    sim.rotate("two")
+    sim.wait(600)
+    staging.deploy(both, kind(1, env=env, pod_annotations={specs.BROKEN: "true"}))
+    sim.wait(600)
+    for _ in range(looks):
+        staging.replace_pod()
+        sim.wait(600)
+        sim.resync()
+        sim.wait(10)
+    sim.wait(after)
+
+    for value in ("three", "four"):
+        sim.rotate(value, name)
+        assert production.values(where=f"env:{env['PW' if name == 'db' else 'API']}") == {value}

@@ -294,7 +294,7 @@ HISTORIES = {
         "two waves, halted",
         "earlier value, crash before write 3, earlier value",
     ),
-    "at a first look, a pod that fails on a value that came and went does not show that the workload was broken": (
+    "a record from before the last restart does not hide the old pods that show how the workload served": (
         HALTED,
         "journal lost, backup, bad value, pass, annotations rewound, class points elsewhere, journal rewound, "
         "class points elsewhere, bad value",

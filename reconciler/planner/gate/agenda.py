@@ -92,7 +92,10 @@ class Agenda:
             # The trial goes on without some of its values. They get no share in its pass, and their pods no say.
             rest = {label: before.values[label] for label in kept}
             record = replace(record, values=rest if rest and not before.since else record.values, pods=frozenset())
-        return baseline.measured(record, self.rollout, self._exposed(record))
+        record = baseline.measured(record, self.rollout, self._exposed(record))
+        if due - kept:
+            return baseline.before_another_value(record, self.rollout, self._exposed_lately(due | kept))
+        return record
 
     def _begun_anew(self, record: WorkloadRecord, due: frozenset[str], kept: frozenset[str]) -> WorkloadRecord:
         soaked = bool(record.since) and self.situation.now >= record.since + soak(self.situation.rules.config)
@@ -130,13 +133,17 @@ class Agenda:
     def _exposed(self, record: WorkloadRecord) -> set[str]:
         """The UIDs of the pods that its values may have reached, for as long as those can be blamed."""
         young = record.values if not record.since or self.situation.now - record.since < DAY else ()
-        missed = filter(self._may_hold_unseen, self.uses_of(young)) if record.baseline != 0 else ()
+        missed = filter(self._may_hold_unseen, self.uses_of(young)) if record.baseline else ()
         return {use.pod.uid for use in missed}.union(*(_reached(self.uses.get(label, ())) for label in young))
 
+    def _exposed_lately(self, labels: Collection[str]) -> set[str]:
+        young = (label for label in labels if self.situation.now - self.files[label].value.born < DAY)
+        return {uid for label in young for uid in _reached(self.uses.get(label, ()))}
+
     def _may_hold_unseen(self, use: Holding) -> bool:
-        """A value that came and went, or the present one under another id. An object's first changed nothing."""
+        """A value that came and went. It may even be the present one, under another id."""
         started = max(use.pod.started.values(), default=0)
-        since = takewhile(lambda version: self._is_unseen(version.created), use.file.history.versions[:-1])
+        since = takewhile(lambda version: self._is_unseen(version.created), use.file.history.versions)
         missed = (version for version in since if version.id not in use.file.value.versions)
         return any(version.created <= started + VAULT_MARGIN and use.version in ("", version.id) for version in missed)
 

@@ -2,6 +2,7 @@
 
     The workload                                              The count is
     had none, and now serves without the values on trial      the present one
+    had none, and is failing when another value comes         zero
     has had values on trial, and has not passed since         the one from before them
     has lost pods that may fail on values it never passed on  the same, even when the vault has moved on
     has no pod of its present template just now               the last one
@@ -38,6 +39,16 @@ def measured(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str])
     return record if record.begun and not has_recovered else _counted(record, rollout, pods, exposed)
 
 
+def before_another_value(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str]) -> WorkloadRecord:
+    """One that never served in our sight, and is failing when another value comes, was broken before that value.
+
+    `exposed` has the UIDs of the pods that may fail on a young value which is on trial with it.
+    """
+    health, pods = rollout.health, present_pods(rollout)
+    failing = (health.faltering(pod) and not health.recovering(pod) and pod.uid not in exposed for pod in pods)
+    return replace(record, baseline=0, idle=0) if record.baseline is None and pods and all(failing) else record
+
+
 def _counted(
     record: WorkloadRecord, rollout: Rollout, pods: Collection[Pod], exposed: Collection[str]
 ) -> WorkloadRecord:
@@ -49,8 +60,7 @@ def _counted(
     # In the middle of a rollout, most pods of the present template do not exist yet.
     partial = rollout.workload.rolling and serving > 0
     if (excused or partial or rollout.verdict) and serving <= (record.baseline or 0):
-        has_lost_some = record.baseline is None or serving < record.baseline
-        has_suffered = has_lost_some and any(pod.started and pod.uid in hurt for pod in idle)
+        has_suffered = serving < (record.baseline or 0) and any(pod.started and pod.uid in hurt for pod in idle)
         return replace(record, begun=True) if has_suffered else record
     starting = sum(map(health.starting, idle))
     return replace(record, baseline=serving, idle=len(idle) - excused if serving else 0, starting=starting)

@@ -90,7 +90,9 @@ def test_the_places_that_are_neither_proven_nor_being_tried_are_vacant():
     assert ask(proven(990), wanted=2).verdict == soaking("waiting", "00:17:00", 1020)
 
 
-def candidate(name, objects=("kv/db",), *, healthy=True, hurt=False, keeps_alive=False, follows=False, **fields):
+def candidate(
+    name, objects=("kv/db",), *, healthy=True, hurt=False, keeps_alive=False, follows=False, whole=True, **fields
+):
     return Candidate(
         workload=workload(name=name, **fields),
         objects=frozenset(objects),
@@ -98,6 +100,7 @@ def candidate(name, objects=("kv/db",), *, healthy=True, hurt=False, keeps_alive
         hurt=hurt,
         keeps_alive=keeps_alive,
         follows=follows,
+        whole=whole,
     )
 
 
@@ -114,12 +117,13 @@ def test_who_goes_first():
         candidate("b"),
         candidate("Large", desired=5),
         candidate("Stops first", stops_first=True),
+        candidate("Lacks a pod", whole=False),
         candidate("Follows", follows=True),
         candidate("Keeps a Secret alive", keeps_alive=True, **volunteer),
         candidate("Broken", healthy=False, **volunteer),
     ]
 
-    assert [chosen(*reversed(ranked[at:])).canaries for at in range(9)] == [{each.workload.uid} for each in ranked]
+    assert [chosen(*reversed(ranked[at:])).canaries for at in range(10)] == [{each.workload.uid} for each in ranked]
 
 
 def test_the_others_are_told_who_was_chosen():

@@ -278,12 +278,11 @@ def test_the_count_is_of_the_present_templates_pods_that_served_before_the_value
     [
         (new(template="t1", **LOOPING), AT_REST, (3, True)),
         (new(template="t1", **LOOPING), replace(AT_REST, at=9000), (0, False)),
-        (new(template="t2", **LOOPING), AT_REST, (None, True)),
-        (new(template="t1", **LOOPING), False, (None, True)),
+        (new(template="t2", **LOOPING), AT_REST, (0, False)),
         (first("a", **LOOPING), AT_REST, (0, False)),
         (new(template="t1"), AT_REST, (1, False)),
     ],
-    ids=["missed", "seen at the last look", "its owner's release", "at a first look", "older than it", "serving on it"],
+    ids=["missed", "seen at the last look", "its owner's release", "older than it", "serving on it"],
 )
 def test_a_pod_that_fails_on_a_value_that_came_and_went_unseen_leaves_the_count(pod, record, expected):
     found = trials(workload(pod), record, versions=(100, 5000, 9990)).record

@@ -292,6 +292,11 @@ def test_failing_pods_are_news_long_after_a_restart_only_if_they_served_before_i
     assert said(subject).reason == reason
 
 
+@pytest.mark.parametrize(("last_try", "reason"), [(4999, "restart-needed"), (5000, "too-many-tries")])
+def test_a_value_that_came_back_after_the_last_try_has_one_left(last_try, reason):
+    assert said(restarted(workload(old("new")), attempt=3, at=last_try)).reason == reason
+
+
 def test_force_makes_one_more_try_and_its_follow_ups_make_none():
     subject = restarted(workload(old("new")), attempt=3)
 
