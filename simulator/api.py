@@ -192,7 +192,7 @@ def _patch_workload(world: World, cluster: Cluster, name: str, body: Json, *, dr
         return _CONFLICT if workload else _NOT_FOUND
     workload.annotations = workload.annotations | body["metadata"]["annotations"]
     workload.spec = json.dumps(merged(specs.parsed(workload.spec), body["spec"]), sort_keys=True)
-    workload.generation, workload.version, workload.edited = workload.generation + 1, workload.version + 1, world.now
+    workload.generation, workload.version, workload.patched = workload.generation + 1, workload.version + 1, world.now
     return 200, views.workload(cluster, workload)
 
 

@@ -65,6 +65,8 @@ class Workload(Record, kw_only=True):
     spec: str
     """As JSON, the template included."""
     edited: float
+    patched: float = 0
+    """By the reconciler. `edited` is by anyone else."""
     generation: int = 1
     version: int = 1
     annotations: dict[str, str] = {}

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import cache
 
 from simulator import controllers, disruption, specs
-from simulator.ownership import DRIVER
+from simulator.ownership import DRIVER, OURS
 from simulator.specs import Json
 from simulator.state import NAMESPACE, Cluster, Page, Pod, Stored, Workload
 
@@ -105,7 +105,11 @@ def workload(cluster: Cluster, stored: Workload) -> Json:
             "generation": stored.generation,
             "annotations": stored.annotations,
             "ownerReferences": [specs.parsed(stored.owner)] if stored.owner else [],
-            "managedFields": [{"manager": "kubectl", "time": _time(stored.edited), "fieldsV1": {"f:spec": {}}}],
+            "managedFields": [
+                {"manager": manager, "time": _time(time), "fieldsV1": {"f:spec": {}}}
+                for manager, time in (("kubectl", stored.edited), (OURS, stored.patched))
+                if time
+            ],
         },
         "spec": {"jobTemplate": {"spec": spec}} if stored.kind == "CronJob" else spec,
         "status": {

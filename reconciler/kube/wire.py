@@ -394,6 +394,7 @@ def seconds(moment: datetime | None) -> float:
     return moment.timestamp() if moment else 0
 
 
-def edited(meta: Meta) -> float:
-    times = [seconds(each.time) for each in meta.managed_fields or () if each.fields_v1 and each.fields_v1.spec]
+def edited(meta: Meta, *, unless_by: str | None = None) -> float:
+    entries = (each for each in meta.managed_fields or () if each.manager != unless_by)
+    times = [seconds(each.time) for each in entries if each.fields_v1 and each.fields_v1.spec]
     return max(times, default=seconds(meta.creation_timestamp))

@@ -159,6 +159,8 @@ def from_stamp(rollout: Rollout, goal: str, *, remembered: bool) -> RestartRecor
         return None
     lacked = (holding for holding in rollout.holdings if holding.standing is Standing.STALE and stamp.goal == goal)
     serving = sum(map(rollout.health.serving, old))
+    # Pods from before its owner's last change may be of a release that worked, while the one that we restarted did not.
+    counted = serving if any(pod.created >= workload.released for pod in old if rollout.health.serving(pod)) else 0
     return RestartRecord(
         v=FORMAT,
         goal=stamp.goal,
@@ -167,7 +169,7 @@ def from_stamp(rollout: Rollout, goal: str, *, remembered: bool) -> RestartRecor
         versions={holding.label: holding.file.wanted.head.id for holding in lacked},
         was_healthy=serving > 0 or _may_fail_on_a_new_value(old, rollout),
         replicas=workload.desired,
-        serving=serving if serving < workload.desired else None,
+        serving=counted if counted < workload.desired else None,
     )
 
 

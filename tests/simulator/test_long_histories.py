@@ -305,6 +305,17 @@ HISTORIES = {
         "hand edit that the driver overwrites, pass, earlier value, hand edit that the driver overwrites, "
         "journal rewound, earlier value",
     ),
+    "pods from before a broken release do not show that it served, when our records are gone": (
+        "a second tenant, probes, the default gates",
+        "tenant's release crashes, new value, half a minute, pass, earlier value, earlier value, half a minute, pass, "
+        "same value, crash before write 4, new pod in wave 1, pass, class gains an object, journal lost in wave 1, "
+        "half a minute, annotations rewound",
+    ),
+    "a budget is waited for while a pod is ready again after its crashes": (
+        "one budget across workloads",
+        "image banned, image banned, node lost, bad value, eleven minutes, pass, backup, class points elsewhere, pass, "
+        "new pod in wave 1, new pod, Secret restored with its seals, earlier value, pass, half a minute",
+    ),
 }
 
 
