@@ -123,7 +123,10 @@ def _secret_record(situation: Situation, state: SecretState) -> SecretRecord | N
     found = secret.data.keys() if secret.uid != old.uid else state.sealed.keys()
     listed = (key for key in state.keys.values() if key.name in found or key.name in old.keys or key.new_value)
     keys = {key.name: key.record for key in listed}
-    keys |= {name: _unlisted(record, name in secret.data, now) for name, record in old.keys.items() if name not in keys}
+    for name in sorted(old.keys.keys() - keys.keys()):
+        # A seal that went with an earlier Secret was not broken.
+        known = old.keys[name] if secret.uid == old.uid else replace(old.keys[name], seal="", imported=False)
+        keys[name] = _unlisted(known, name in secret.data, now)
     written = situation.written.get(secret.name)
     is_new = written is not None and written.at > old.written
     record = replace(

@@ -316,6 +316,11 @@ HISTORIES = {
         "image banned, image banned, node lost, bad value, eleven minutes, pass, backup, class points elsewhere, pass, "
         "new pod in wave 1, new pod, Secret restored with its seals, earlier value, pass, half a minute",
     ),
+    "a dropped key's seal that went with an earlier Secret was not broken": (
+        "first install",
+        "class gains an object, pass, backup, class gains an object, Secret deleted, Secret restored, "
+        "crash before write 4, pass, class gains an object",
+    ),
 }
 
 
