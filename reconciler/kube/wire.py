@@ -1,5 +1,6 @@
 """The parts of Kubernetes JSON that we read. Decoding into these skips the rest, which keeps large lists cheap."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -38,6 +39,7 @@ class Present(Wire):
 class ManagedFields(Wire):
     manager: str = ""
     operation: str = ""
+    subresource: str = ""
     time: datetime | None = None
     fields_v1: ManagedKeys | None = None
 
@@ -394,7 +396,7 @@ def seconds(moment: datetime | None) -> float:
     return moment.timestamp() if moment else 0
 
 
-def edited(meta: Meta, *, unless_by: str | None = None) -> float:
-    entries = (each for each in meta.managed_fields or () if each.manager != unless_by)
+def edited(meta: Meta, counts: Callable[[ManagedFields], bool] = bool) -> float:
+    entries = filter(counts, meta.managed_fields or ())
     times = [seconds(each.time) for each in entries if each.fields_v1 and each.fields_v1.spec]
     return max(times, default=seconds(meta.creation_timestamp))

@@ -242,7 +242,7 @@ def controller(kind: Kind, raw: wire.Controller) -> Workload:
         resource_version=meta.resource_version,
         generation=meta.generation,
         edited=wire.edited(meta),
-        released=wire.edited(meta, unless_by=names.FIELD_MANAGER),
+        released=wire.edited(meta, lambda entry: entry.manager != names.FIELD_MANAGER and not entry.subresource),
         annotations=meta.annotations or {},
         not_in_git=dropped_annotations(meta),
         template_annotations=template.metadata.annotations or {},

@@ -300,7 +300,7 @@ class Workload(Struct, frozen=True, kw_only=True):
     generation: int = 1
     edited: float = 0
     released: float = 0
-    """When anyone but us last changed its spec, at the latest."""
+    """When anyone but us or an autoscaler last changed its spec, at the latest."""
     annotations: Mapping[str, str] = {}
     not_in_git: tuple[str, ...] = ()
     """Its annotations for us that Flux would remove."""

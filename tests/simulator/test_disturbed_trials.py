@@ -256,3 +256,15 @@ def test_a_release_that_was_broken_from_soon_after_a_rotation_holds_no_later_val
     for value in ("three", "four"):
         sim.rotate(value, name)
         assert production.values(where=f"env:{env['PW' if name == 'db' else 'API']}") == {value}
+
+
+def test_a_broken_release_just_after_our_restart_halts_no_good_value():
+    sim, staging, production = estate(*(web(2, name) for name in NAMES))
+    sim.set_secret("db", "two")
+    pass_until(sim, lambda: staging.restarts("a"))
+    staging.patch("a", {"template": {"metadata": {"annotations": {specs.BROKEN: "true"}}}})
+    sim.wait(60)
+
+    ran = sim.resync()
+
+    assert (ran.outcome != "halted", production.values("b")) == (True, {"two"}), ran

@@ -14,6 +14,14 @@ HALTED = ("blocked", "halted")
 BROKEN = {"pod_annotations": {specs.BROKEN: "yes"}}
 
 
+def pull_a_broken_image(site):
+    """Its tag has moved, so new pods fail though its owner has changed nothing."""
+    workload = site.cluster.workloads["web"]
+    edited = workload.edited
+    site.deploy(web(1, **BROKEN))
+    workload.edited = edited
+
+
 def two_waves(first=None, granted=True, config=None, **cluster):
     sim = Simulation(waves=2, granted=granted, config=config, **cluster)
     staging, prod = sim.sites
@@ -509,7 +517,7 @@ def test_a_later_wave_keeps_a_stopped_clusters_halt_by_value_and_without_the_tab
 def test_a_stopped_cluster_does_not_halt_a_value_on_which_it_had_recovered(stop):
     sim, staging, prod = two_waves(web(1))
     sim.rotate(site=staging, wait=False)
-    staging.deploy(web(1, **BROKEN))
+    pull_a_broken_image(staging)
     sim.wait(60)
     assert sim.resync(staging).result("Deployment/web").objects[0].failed
     staging.patch("web", {"template": {"metadata": {"annotations": {specs.BROKEN: None}}}})
@@ -585,7 +593,7 @@ def test_a_halt_ends_once_the_workload_has_run_on_the_value_for_a_while():
     sim, staging, prod = two_waves(web(1))
     staging.deploy(web(1, "other"))
     sim.rotate(wait=False)
-    staging.deploy(web(1, **BROKEN))
+    pull_a_broken_image(staging)
     sim.wait(60)
     assert sim.resync().outcome == "halted"
 

@@ -321,6 +321,11 @@ HISTORIES = {
         "class gains an object, pass, backup, class gains an object, Secret deleted, Secret restored, "
         "crash before write 4, pass, class gains an object",
     ),
+    "an old journal's count does not outlast a release that was followed by our restart": (
+        "a second tenant, probes, the default gates",
+        "new value, half a minute, tenant's release crashes, pass, eleven minutes, pass, journal rewound, same value, "
+        "annotations rewound",
+    ),
 }
 
 

@@ -32,9 +32,11 @@ def measured(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str])
         refused = rollout.workload.complaint and rollout.workload.rolling and not rollout.verdict
         return replace(record, baseline=0, idle=0) if refused and not record.begun else record
     newest = max(pods, key=lambda pod: pod.created)
-    if record.template not in ("", newest.template) and record.stamp == newest.revision and not record.ailing:
+    # Our restart changes the hash and the stamp. The owner's release may have come before or after it.
+    by_owner = record.stamp == newest.revision or 0 < record.released < rollout.workload.released
+    if record.template not in ("", newest.template) and by_owner and not record.ailing:
         record = replace(record, baseline=None, idle=0, starting=0, begun=False)
-    record = replace(record, template=newest.template, stamp=newest.revision)
+    record = replace(record, template=newest.template, stamp=newest.revision, released=rollout.workload.released)
     has_recovered = not record.baseline and any(rollout.health.serving(pod) for pod in pods if pod.uid not in exposed)
     return record if record.begun and not has_recovered else _counted(record, rollout, pods, exposed)
 
