@@ -247,6 +247,7 @@ def controller(kind: Kind, raw: wire.Controller) -> Workload:
         not_in_git=dropped_annotations(meta),
         template_annotations=template.metadata.annotations or {},
         template_labels=template.metadata.labels or {},
+        images=tuple(each.image for each in template.spec.every_container),
         owner=owner,
         desired=desired,
         rolling=rolling,
@@ -298,6 +299,7 @@ def _with_referenced_templates(controllers: Iterable[Workload]) -> dict[Key, Wor
                 usage=source.usage,
                 placement=source.placement,
                 template_annotations=source.template_annotations,
+                images=source.images,
                 template_labels=source.template_labels,
             )
             known[source.kind, source.name] = replace(source, manual="workloadRef")

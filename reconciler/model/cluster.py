@@ -306,6 +306,7 @@ class Workload(Struct, frozen=True, kw_only=True):
     """Its annotations for us that Flux would remove."""
     template_annotations: Mapping[str, str] = {}
     template_labels: Mapping[str, str] = {}
+    images: tuple[str, ...] = ()
     owner: Owner | None = None
     desired: int = 0
     rolling: bool = False

@@ -139,8 +139,8 @@ class WorkloadRecord(Record, frozen=True, kw_only=True, omit_defaults=True):
     """The names of the pods that it should have, if they are an operator's and numbered."""
     template: str = ""
     stamp: str = ""
-    released: float = 0
-    """The hash of that template, our stamp on it, and when its owner had last changed it."""
+    release: str = ""
+    """The hash of that template, our stamp on it, and a name for parts of it that only its owner changes."""
     values: Mapping[str, str] = {}
     """By `VAULT/OBJECT`, the versions on trial."""
     begun: bool = False

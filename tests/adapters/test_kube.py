@@ -1,4 +1,5 @@
 import base64
+import itertools
 import json
 import sys
 import time
@@ -8,7 +9,7 @@ import yaml
 from urllib3.exceptions import InsecureRequestWarning
 
 from reconciler.config.moments import iso
-from reconciler.kube.api import Kube
+from reconciler.kube.api import MERGE_PATCH, Kube
 from reconciler.kube.cluster import Cluster
 from reconciler.kube.kubeconfig import from_kubeconfig
 from reconciler.model import names
@@ -16,6 +17,7 @@ from reconciler.model.errors import InputError, PermanentError, TemporaryError
 from reconciler.runtime.clock import Clock
 from sandbox import manifests
 from sandbox.azure.identity import AKS_AUDIENCE
+from sandbox.waiting import wait_for
 
 EXEC_VERSION = "client.authentication.k8s.io/v1"
 
@@ -41,6 +43,29 @@ def test_a_refused_list_of_all_secrets_falls_back_to_namespaces(proxy, cluster, 
     proxy.fail(403, lambda request: request.path.endswith(f"{namespace.name}/secrets"))
     with pytest.raises(PermanentError):
         reader.secret_metadata(many)
+
+
+def test_only_its_owners_edit_of_a_workload_counts_as_a_release(proxy, cluster, namespace_name, cleanup):
+    namespace = cluster.create_namespace(namespace_name)
+    cleanup.callback(namespace.remove)
+    namespace.apply(manifests.deployment("web", 0))
+    kube = connect(proxy.kubeconfig())
+    at = f"/apis/apps/v1/namespaces/{namespace.name}/deployments/web"
+
+    def after(manager, path, spec):
+        kube.send("PATCH", path, dict, {"spec": spec}, query={"fieldManager": manager}, content_type=MERGE_PATCH)
+        return Cluster(kube, None).workloads([namespace.name])[namespace.name][0]
+
+    def restarted_by(manager):
+        return after(manager, at, {"template": {"metadata": {"annotations": {manager: str(next(tries))}}}})
+
+    tries = itertools.count()
+    first = restarted_by("helm").released
+    # The API server's times have steps of a second.
+    wait_for(lambda: restarted_by(names.FIELD_MANAGER).edited > first)
+
+    assert after("autoscaler", f"{at}/scale", {"replicas": 1}).released == first
+    assert restarted_by("helm").released > first
 
 
 @pytest.fixture

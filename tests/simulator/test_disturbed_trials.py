@@ -268,3 +268,16 @@ def test_a_broken_release_just_after_our_restart_halts_no_good_value():
     ran = sim.resync()
 
     assert (ran.outcome != "halted", production.values("b")) == (True, {"two"}), ran
+
+
+@pytest.mark.parametrize("edit", [{"replicas": 3}, {"revisionHistoryLimit": 5}])
+@pytest.mark.parametrize("value", ["bad", "mute"])
+def test_an_edit_just_after_our_restart_that_is_no_release_leaves_the_trial_as_it_is(edit, value):
+    sim, site = estate(*(web(2, name) for name in NAMES), waves=1)
+    sim.set_secret("db", value)
+    pass_until(sim, lambda: site.restarts("a"))
+    sim.wait(1)
+    site.patch("a", edit)
+    sim.wait(4)
+
+    assert (sim.resync().outcome, restarted(site)) == ("halted", ["a"])

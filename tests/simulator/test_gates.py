@@ -7,6 +7,7 @@ from sandbox import manifests
 from simulator import controllers, specs
 from simulator.simulation import LONG_AGO, Simulation, app_class, reader, web
 from simulator.state import VAULT
+from tests.simulator.test_disturbed_trials import crash_once
 
 RECREATE = {"spec": {"strategy": {"type": "Recreate"}}}
 NO_PROBE = {"container": {}}
@@ -14,12 +15,13 @@ HALTED = ("blocked", "halted")
 BROKEN = {"pod_annotations": {specs.BROKEN: "yes"}}
 
 
-def pull_a_broken_image(site):
-    """Its tag has moved, so new pods fail though its owner has changed nothing."""
-    workload = site.cluster.workloads["web"]
-    edited = workload.edited
+def fail_for_another_cause(sim, site):
+    """Its new pod is seen to crash on a good value, and it goes on failing until its template is mended."""
+    sim.wait(15)
+    crash_once(sim, site.pods()[-1], restarts=2)
+    sim.wait(3)
+    sim.resync(site, wait=False)
     site.deploy(web(1, **BROKEN))
-    workload.edited = edited
 
 
 def two_waves(first=None, granted=True, config=None, **cluster):
@@ -517,7 +519,7 @@ def test_a_later_wave_keeps_a_stopped_clusters_halt_by_value_and_without_the_tab
 def test_a_stopped_cluster_does_not_halt_a_value_on_which_it_had_recovered(stop):
     sim, staging, prod = two_waves(web(1))
     sim.rotate(site=staging, wait=False)
-    pull_a_broken_image(staging)
+    fail_for_another_cause(sim, staging)
     sim.wait(60)
     assert sim.resync(staging).result("Deployment/web").objects[0].failed
     staging.patch("web", {"template": {"metadata": {"annotations": {specs.BROKEN: None}}}})
@@ -593,7 +595,7 @@ def test_a_halt_ends_once_the_workload_has_run_on_the_value_for_a_while():
     sim, staging, prod = two_waves(web(1))
     staging.deploy(web(1, "other"))
     sim.rotate(wait=False)
-    pull_a_broken_image(staging)
+    fail_for_another_cause(sim, staging)
     sim.wait(60)
     assert sim.resync().outcome == "halted"
 

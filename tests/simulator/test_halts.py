@@ -8,12 +8,11 @@ from sandbox import manifests
 from simulator import people, specs
 from simulator.simulation import LONG_AGO, Simulation, app_class, reader, web
 from tests.simulator.test_gates import (
-    BROKEN,
     HALTED,
     NO_PROBE,
     RECREATE,
+    fail_for_another_cause,
     override,
-    pull_a_broken_image,
     two_waves,
     untouched,
 )
@@ -75,7 +74,7 @@ def test_a_stopped_cluster_that_never_had_the_value_keeps_no_halt_alive(stop):
     sim.resync()
     stop(dev)
     sim.rotate(site=staging, wait=False)
-    pull_a_broken_image(staging)
+    fail_for_another_cause(sim, staging)
     sim.wait(60)
     sim.resync(staging)
     assert sim.resync(prod).outcome == "halted"
@@ -220,7 +219,7 @@ def test_an_earlier_proof_by_a_neighbour_of_the_workload_that_failed_ends_no_hal
 def test_a_value_that_was_let_through_is_not_halted_again_when_it_comes_back():
     sim, staging, prod = two_waves(web(1))
     sim.rotate(site=staging, wait=False)
-    pull_a_broken_image(staging)
+    fail_for_another_cause(sim, staging)
     sim.wait(60)
     assert sim.resync(prod).outcome == "halted"
     override(sim, sim.world.vault["db"][-1].id)

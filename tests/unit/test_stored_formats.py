@@ -303,7 +303,7 @@ PAGE = """{"sources":{"app":{"uid":"class-uid","generation":1,"seen":46.0,"gaps"
   "evictions":{"db-uid":{"pod":"db-0","uid":"pod-uid","at":5.0,"awaited":2,"group":"db"}}}"""
 DISTURBED_PAGE = """{"secrets":{"s":{"uid":"secret-uid","keys":{"pw":{"bypassed":8.0,"unseen":6.0}},"at":41.3}},
   "workloads":{"web-uid":{"baseline":2,"starting":1,"members":["web-0","web-1"],"values":{"kv/db":"v3"},"begun":true,
-    "released":9.0,"ailing":true,"cut_short":true,"at":46.4}}}"""
+    "release":"0123456789abcdef","ailing":true,"cut_short":true,"at":46.4}}}"""
 
 
 @pytest.mark.parametrize(("shape", "sample"), [(ClusterPage, CLUSTER_PAGE), (Page, PAGE), (Page, DISTURBED_PAGE)])

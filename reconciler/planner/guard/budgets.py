@@ -95,8 +95,8 @@ def _no_room(case: Case, budget: Budget, what: str, cure: str) -> Verdict:
     """A budget gains room only as its pods change, so one whose pods have long been still is not waited for."""
     message = f"The disruption budget {budget.name} does not allow {what} now."
     moving = any(case.health.recent(last_change(pod)) for pod in budget.pods)
-    # One that is ready again after its crashes soon counts as serving, or crashes once more.
-    down = (pod for pod in budget.pods if pod.ready_since is None or pod.crash_looping)
+    # A new pod that is ready after a few crashes may soon count as serving.
+    down = (pod for pod in budget.pods if not (pod.ready_since and case.health.recent(pod.created)))
     if moving and not any(map(case.health.failing, down)):
         return Verdict(State.WAITING, Reason.DISRUPTION_BUDGET, message)
     return Verdict(State.BLOCKED, Reason.DISRUPTION_BUDGET, f"{message} {cure}")
