@@ -114,13 +114,12 @@ def test_readers_in_a_later_wave_stay_put_when_the_operators_timer_brings_a_halt
     assert (second.secret("e"), second.values(where=WHERE)) == ({"pw": "bad"}, {"one"})
 
 
-def test_a_sync_that_is_only_meant_as_a_proof_is_not_asked_for_while_the_value_is_halted():
+def test_a_secret_that_was_edited_by_hand_gets_no_sync_while_the_value_is_halted():
     sim = fleet(waves=2)
     second = sim.sites[1]
     sim.set_secret("db", "bad")
     sim.wait(60)
     second.cluster.operator_runs = False
-    # Nothing suggests that a Secret which was written after the vault got its value lacks that value.
     second.edit_secret("typed by hand", "e")
     assert (sim.resync().verdict("Secret/e", second), pokes(sim, second)) == (("blocked", "halted"), 0)
 

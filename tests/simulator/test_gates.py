@@ -599,7 +599,7 @@ def test_a_halt_ends_once_the_workload_has_run_on_the_value_for_a_while():
     sim.wait(60)
     assert sim.resync().outcome == "halted"
 
-    staging.patch("web", {"template": {"metadata": {"annotations": {specs.BROKEN: None}}}})
+    staging.patch("web", {"template": {"metadata": {"annotations": {specs.BROKEN: None, "release": "mended"}}}})
     sim.wait(4)
     assert sim.resync(prod, wait=False).verdict("Secret/s") == ("waiting", "earlier-wave")
     sim.resync()
