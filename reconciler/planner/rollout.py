@@ -8,7 +8,7 @@ from functools import cached_property
 from reconciler.config.durations import DAY
 from reconciler.model import names
 from reconciler.model.cluster import Kind, Pod, Workload
-from reconciler.model.restarts import FORMAT, RestartRecord, revision, stamp_of
+from reconciler.model.restarts import FORMAT, RestartRecord, Try, revision, stamp_of
 from reconciler.model.results import Reason, State, Verdict
 from reconciler.planner.guard.health import SLOW_START, Health
 from reconciler.planner.holdings import Holding
@@ -147,12 +147,8 @@ def from_stamp(rollout: Rollout, goal: str, *, remembered: bool) -> RestartRecor
 
     It is `remembered` if the journal has a restart of the workload.
     """
-    workload, known, stamp = rollout.workload, rollout.record, stamp_of(rollout.workload)
-    if workload.evicts or stamp is None:
-        return None
-    # `kubectl rollout undo` leaves an earlier stamp too, but not one that is ahead of the record for the present goal.
-    is_recorded = known and known.goal == stamp.goal and known.attempt >= stamp.attempt
-    if is_recorded or (known and stamp.goal != goal and (remembered or known.goal == goal)):
+    workload, stamp = rollout.workload, stamp_of(rollout.workload)
+    if workload.evicts or stamp is None or _accounts_for(rollout.record, stamp, goal, remembered=remembered):
         return None
     stamped = revision(stamp.goal, stamp.attempt)
     if not (old := [pod for pod in rollout.live if pod.revision != stamped]):
@@ -171,6 +167,14 @@ def from_stamp(rollout: Rollout, goal: str, *, remembered: bool) -> RestartRecor
         replicas=workload.desired,
         serving=counted if counted < workload.desired else None,
     )
+
+
+def _accounts_for(known: RestartRecord | None, stamp: Try, goal: str, *, remembered: bool) -> bool:
+    """`kubectl rollout undo` leaves an earlier stamp too, but not one that is ahead of the present goal's record."""
+    if known is None:
+        return False
+    is_recorded = known.goal == stamp.goal and known.attempt >= stamp.attempt
+    return is_recorded or (stamp.goal != goal and (remembered or known.goal == goal))
 
 
 def _may_fail_on_a_new_value(pods: Collection[Pod], rollout: Rollout) -> bool:
