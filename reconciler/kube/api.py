@@ -129,9 +129,9 @@ class Kube:
         query = {"fieldManager": manager, "force": "true"}
         return self.send("PATCH", path, shape, body, query=query, content_type=APPLY_PATCH)
 
-    def delete(self, path: str) -> None:
+    def delete(self, path: str, **query: str) -> None:
         try:
-            self.send("DELETE", path, msgspec.Raw)
+            self.send("DELETE", path, msgspec.Raw, query=query)
         except PermanentError as error:
             if error.status != 404:
                 raise

@@ -111,7 +111,9 @@ class Namespace:
         self._kube.send("POST", path(manifest["kind"], self._namespace), wire.Present, manifest, query=query)
 
     def delete(self, kind: Kind) -> None:
-        self._kube.delete(path(kind, self._namespace, self._name))
+        # A pod that outlived its Deployment would have no controller, and a pass that saw it would raise an alert.
+        policy = "Foreground" if kind is Kind.DEPLOYMENT else "Background"
+        self._kube.delete(path(kind, self._namespace, self._name), propagationPolicy=policy)
 
     def synced(self) -> bytes | None:
         secret = self._kube.get(path(Kind.SECRET, self._namespace, self._name), wire.Secret)
