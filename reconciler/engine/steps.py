@@ -335,13 +335,18 @@ class Steps:
         orders = self._orders()
         self._preflights.keep([order.workload for key, order in orders.items() if key not in slots])
         admitted = {key: orders[key] for key in sorted(slots & orders.keys())}
-        evictions = {key: order for key, order in admitted.items() if order.evict}
-        patches = {key: order for key, order in admitted.items() if not order.evict}
+        put_off = restarts.disturbed(self._cluster, admitted, self._situations)
+        due = {key: order for key, order in admitted.items() if key not in put_off}
+        return dict.fromkeys(orders, _QUEUED) | put_off | self._carry_out(due)
+
+    def _carry_out(self, orders: Mapping[str, Restart]) -> dict[str, Verdict]:
+        evictions = {key: order for key, order in orders.items() if order.evict}
+        patches = {key: order for key, order in orders.items() if not order.evict}
         outcomes = eviction.evict_all(self._cluster, self._rules, evictions, self._journal, self._situations)
         outcomes |= zip(
             patches, apply.restart_all(self._cluster, list(patches.values()), self._situations), strict=True
         )
-        verdicts = dict.fromkeys(orders, _QUEUED)
+        verdicts: dict[str, Verdict] = {}
         for key, outcome in outcomes.items():
             verdicts[key] = outcome if isinstance(outcome, Verdict) else _EVICTED if key in evictions else _RESTARTED
         self._notices += [outcome for outcome in outcomes.values() if isinstance(outcome, apply.Notice)]
