@@ -154,16 +154,16 @@ def from_stamp(rollout: Rollout, goal: str, *, remembered: bool) -> RestartRecor
     if not (old := [pod for pod in rollout.live if pod.revision != stamped]):
         return None
     lacked = (holding for holding in rollout.holdings if holding.standing is Standing.STALE and stamp.goal == goal)
-    serving = sum(map(rollout.health.serving, old))
+    serving = list(filter(rollout.health.serving, old))
     # Pods from before its owner's last change may be of a release that worked, while the one that we restarted did not.
-    counted = serving if any(pod.created >= workload.released for pod in old if rollout.health.serving(pod)) else 0
+    counted = len(serving) if any(pod.created >= workload.released for pod in serving) else 0
     return RestartRecord(
         v=FORMAT,
         goal=stamp.goal,
         attempt=stamp.attempt,
         at=min((pod.created for pod in rollout.live if pod.revision == stamped), default=workload.edited),
         versions={holding.label: holding.file.wanted.head.id for holding in lacked},
-        was_healthy=serving > 0 or _may_fail_on_a_new_value(old, rollout),
+        was_healthy=bool(serving) or _may_fail_on_a_new_value(old, rollout),
         replicas=workload.desired,
         serving=counted if counted < workload.desired else None,
     )

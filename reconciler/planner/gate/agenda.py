@@ -134,11 +134,13 @@ class Agenda:
         """The UIDs of the pods that its values may have reached, for as long as those can be blamed."""
         young = record.values if not record.since or self.situation.now - record.since < DAY else ()
         missed = filter(self._may_hold_unseen, self.uses_of(young)) if record.baseline else ()
-        return {use.pod.uid for use in missed}.union(*(_reached(self.uses.get(label, ())) for label in young))
+        return {use.pod.uid for use in missed} | self._reached_by(young)
 
     def _exposed_lately(self, labels: Collection[str]) -> set[str]:
-        young = (label for label in labels if self.situation.now - self.files[label].value.born < DAY)
-        return {uid for label in young for uid in _reached(self.uses.get(label, ()))}
+        return self._reached_by([label for label in labels if self.situation.now - self.files[label].value.born < DAY])
+
+    def _reached_by(self, labels: Collection[str]) -> set[str]:
+        return {uid for label in labels for uid in _reached(self.uses.get(label, ()))}
 
     def _may_hold_unseen(self, use: Holding) -> bool:
         """A value that came and went. It may even be the present one, under another id."""
