@@ -10,40 +10,27 @@ from reconciler.model.errors import ServiceError
 from reconciler.model.history import Restarted
 from reconciler.model.restarts import RestartRecord, restart_of
 from reconciler.model.results import Reason, State, Verdict
-from reconciler.model.seals import Origin
+from reconciler.model.seals import Seal
 from reconciler.planner.actions import Restart
-from reconciler.planner.inputs import Situation
 
 _DISTURBED = Verdict(State.WAITING, Reason.SETTLING, "Its Secret has just changed again. The restart comes next.")
 
 
-def disturbed(
-    cluster: Cluster, orders: Mapping[str, Restart], situations: Mapping[str, Situation]
-) -> dict[str, Verdict]:
-    """The restarts to put off, as their new pods could not be proven.
-
-    A Secret that had to be repaired may be reverted again, or sealed by another pass, while we wait out the margin.
-    """
+def disturbed(cluster: Cluster, orders: Mapping[str, Restart]) -> dict[str, Verdict]:
+    """The restarts to put off, as their new pods could not be proven."""
 
     @cache
-    def has_changed(namespace: str, name: str) -> bool:
-        seen = situations[namespace].snapshot.secrets.get(name)
-        if seen is None or all(seal.origin is not Origin.REPAIRED for seal in seen.seals):
-            return False
+    def seals(namespace: str, name: str) -> frozenset[Seal]:
         try:
             found = cluster.secret(namespace, name)
         except ServiceError:
-            return True
-        return found is None or not set(seen.seals) <= set(found.seals)
+            return frozenset()
+        return frozenset(found.seals if found else ())
 
-    # The first restart of a workload with mounts ends the reverts that its old files cause, so it goes ahead.
-    readers = {
-        key: each.workload for key, each in orders.items() if each.record.attempt > 1 or not each.workload.usage.mounts
-    }
     return {
         key: _DISTURBED
-        for key, workload in readers.items()
-        if any(has_changed(workload.namespace, read.secret) for read in workload.usage.reads)
+        for key, order in orders.items()
+        if not all(seen <= seals(order.workload.namespace, name) for name, seen in order.repaired.items())
     }
 
 

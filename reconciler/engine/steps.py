@@ -335,7 +335,7 @@ class Steps:
         orders = self._orders()
         self._preflights.keep([order.workload for key, order in orders.items() if key not in slots])
         admitted = {key: orders[key] for key in sorted(slots & orders.keys())}
-        put_off = restarts.disturbed(self._cluster, admitted, self._situations)
+        put_off = restarts.disturbed(self._cluster, admitted)
         due = {key: order for key, order in admitted.items() if key not in put_off}
         return dict.fromkeys(orders, _QUEUED) | put_off | self._carry_out(due)
 

@@ -8,6 +8,7 @@ from reconciler.model.cluster import Kind, Workload
 from reconciler.model.journal import ProbeRecord
 from reconciler.model.restarts import FORMAT, RestartRecord, revision
 from reconciler.model.results import Reason, Stage, State, Verdict
+from reconciler.model.seals import Origin, Seal
 from reconciler.model.sources import own_name
 from reconciler.planner import evictions, guarding, reloads
 from reconciler.planner.actions import Candidate, Restart
@@ -291,17 +292,31 @@ def restart(situation: Situation, user: WorkloadAssessment, holds: Mapping[str, 
     goes_on = user.evict and old and old.goal == user.goal and not came_after(user.evict.pod, user.workload, old)
     anew = user.workload.evicts and old and rules.options.force and old.at < rules.since
     stale = [cause for cause in user.causes if cause.standing is Standing.STALE]
+    record = old if old and goes_on and not anew else _new_record(max(situation.now, not_before), user, holds)
     return Restart(
         workload=user.workload,
-        record=old if old and goes_on and not anew else _new_record(max(situation.now, not_before), user, holds),
+        record=record,
         vaults=vaults_called(user),
         not_before=not_before,
         dated_probes=_dated_probes(situation, user),
+        repaired=_repaired(situation, user.workload, record),
         evict=user.evict,
         budgets=user.permit.budgets if user.permit else (),
         objects=frozenset(cause.label for cause in stale or user.causes),
         forced=not stale,
     )
+
+
+def _repaired(situation: Situation, workload: Workload, record: RestartRecord) -> dict[str, frozenset[Seal]]:
+    # The first restart of a workload with mounts ends the reverts that its old files cause, so it goes ahead.
+    if record.attempt == 1 and workload.usage.mounts:
+        return {}
+    found = filter(None, (situation.snapshot.secrets.get(read.secret) for read in workload.usage.reads))
+    return {
+        secret.name: frozenset(secret.seals)
+        for secret in found
+        if any(seal.origin is Origin.REPAIRED for seal in secret.seals)
+    }
 
 
 def _new_record(now: float, user: WorkloadAssessment, holds: Mapping[str, Hold]) -> RestartRecord:
