@@ -1,6 +1,5 @@
 """The parts of Kubernetes JSON that we read. Decoding into these skips the rest, which keeps large lists cheap."""
 
-from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -396,7 +395,6 @@ def seconds(moment: datetime | None) -> float:
     return moment.timestamp() if moment else 0
 
 
-def edited(meta: Meta, counts: Callable[[ManagedFields], bool] = bool) -> float:
-    entries = filter(counts, meta.managed_fields or ())
-    times = [seconds(each.time) for each in entries if each.fields_v1 and each.fields_v1.spec]
+def edited(meta: Meta) -> float:
+    times = [seconds(each.time) for each in meta.managed_fields or () if each.fields_v1 and each.fields_v1.spec]
     return max(times, default=seconds(meta.creation_timestamp))

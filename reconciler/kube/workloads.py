@@ -135,6 +135,12 @@ def _startup(spec: wire.PodSpec) -> float:
     return sum(map(allowance, spec.init_containers or ())) + max(map(allowance, spec.containers or ()), default=0)
 
 
+def _release(raw: wire.Pod) -> tuple[str, ...]:
+    """Of names alone. Arguments, variables and the text of annotations may have a secret value in them."""
+    annotations = (name for name in raw.metadata.annotations or () if name != names.REVISION)
+    return (*(each.image for each in raw.spec.every_container), *sorted(annotations))
+
+
 def _own_deadline(spec: wire.ControllerSpec) -> float:
     """The API server fills in its default, which says nothing of the workload."""
     return 0 if spec.progress_deadline_seconds == _DEFAULT_PROGRESS_DEADLINE else spec.progress_deadline_seconds or 0
@@ -178,6 +184,7 @@ def pod(raw: wire.Pod, statuses: Iterable[wire.MountStatus], claims: Claims | No
         evictable=evictable.asks(annotations),
         rereads=flag(annotations.get(names.HOT_RELOAD)) is True,
         template=next(filter(None, map((meta.labels or {}).get, _TEMPLATE_HASHES)), ""),
+        release=_release(raw),
         startup=_startup(raw.spec),
         checks_readiness=any(each.readiness_probe for each in raw.spec.containers or ()),
         unschedulable=scheduled.message if scheduled.status == "False" else "",
@@ -242,12 +249,11 @@ def controller(kind: Kind, raw: wire.Controller) -> Workload:
         resource_version=meta.resource_version,
         generation=meta.generation,
         edited=wire.edited(meta),
-        released=wire.edited(meta, lambda entry: entry.manager != names.FIELD_MANAGER and not entry.subresource),
         annotations=meta.annotations or {},
         not_in_git=dropped_annotations(meta),
         template_annotations=template.metadata.annotations or {},
         template_labels=template.metadata.labels or {},
-        images=tuple(each.image for each in template.spec.every_container),
+        release=_release(template),
         owner=owner,
         desired=desired,
         rolling=rolling,
@@ -299,7 +305,7 @@ def _with_referenced_templates(controllers: Iterable[Workload]) -> dict[Key, Wor
                 usage=source.usage,
                 placement=source.placement,
                 template_annotations=source.template_annotations,
-                images=source.images,
+                release=source.release,
                 template_labels=source.template_labels,
             )
             known[source.kind, source.name] = replace(source, manual="workloadRef")

@@ -249,6 +249,8 @@ class Pod(Struct, frozen=True, kw_only=True):
     """It has the annotation that says so itself. A template that has it speaks only for the pods made from it."""
     template: str = ""
     """The hash by which its controller tells its templates apart."""
+    release: tuple[str, ...] = ()
+    """As for a `Workload`. Admission and the network may have added to what its template had."""
     startup: float = 0
     """How long its startup and readiness probes allow its containers to come up."""
     checks_readiness: bool = False
@@ -299,14 +301,13 @@ class Workload(Struct, frozen=True, kw_only=True):
     resource_version: str = ""
     generation: int = 1
     edited: float = 0
-    released: float = 0
-    """When anyone but us or an autoscaler last changed its spec, at the latest."""
     annotations: Mapping[str, str] = {}
     not_in_git: tuple[str, ...] = ()
     """Its annotations for us that Flux would remove."""
     template_annotations: Mapping[str, str] = {}
     template_labels: Mapping[str, str] = {}
-    images: tuple[str, ...] = ()
+    release: tuple[str, ...] = ()
+    """What tells its owner's templates apart: the images, and the names of the annotations but for our stamp."""
     owner: Owner | None = None
     desired: int = 0
     rolling: bool = False

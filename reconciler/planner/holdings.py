@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from reconciler.model.cluster import Mount, Pod, Read, SecretSpec
+from reconciler.model.vault import Version
 from reconciler.planner.guard import opt_in
 from reconciler.planner.sources import Consumer, SecretState, SourceState, States
 from reconciler.proof import pods
 from reconciler.proof.keys import Condition, KeyState
-from reconciler.proof.pods import Doubt, Proof, Standing
+from reconciler.proof.pods import VAULT_MARGIN, Doubt, Proof, Standing
 from reconciler.proof.reloading import Reloading
 from reconciler.proof.values import FileState
 
@@ -47,6 +48,11 @@ class Holding:
     def version(self) -> str:
         """The version that it holds or seems to, if anything suggests one."""
         return self.file.wanted.version.id if self.standing <= Standing.PRESUMED else self.other
+
+    def may_hold(self, version: Version) -> bool:
+        """Whether the vault had it when the pod last started, and nothing suggests that the pod got another."""
+        started = max(self.pod.started.values(), default=0)
+        return version.created <= started + VAULT_MARGIN and self.version in ("", version.id)
 
 
 def holdings(consumer: Consumer, states: States, reloading: Reloading) -> Iterator[Holding]:

@@ -155,13 +155,15 @@ def from_stamp(rollout: Rollout, goal: str, *, remembered: bool) -> RestartRecor
         return None
     lacked = (holding for holding in rollout.holdings if holding.standing is Standing.STALE and stamp.goal == goal)
     serving = list(filter(rollout.health.serving, old))
-    # Pods from before its owner's last change may be of a release that worked, while the one that we restarted did not.
-    counted = len(serving) if any(pod.created >= workload.released for pod in serving) else 0
+    new = [pod for pod in rollout.live if pod.revision == stamped]
+    # Pods of an earlier release may work, while the one that we restarted did not. Webhooks may rewrite images.
+    present = [set(workload.release), *(set(pod.release) for pod in new)]
+    counted = len(serving) if any(release <= set(pod.release) for release in present for pod in serving) else 0
     return RestartRecord(
         v=FORMAT,
         goal=stamp.goal,
         attempt=stamp.attempt,
-        at=min((pod.created for pod in rollout.live if pod.revision == stamped), default=workload.edited),
+        at=min((pod.created for pod in new), default=workload.edited),
         versions={holding.label: holding.file.wanted.head.id for holding in lacked},
         was_healthy=bool(serving) or _may_fail_on_a_new_value(old, rollout),
         replicas=workload.desired,
@@ -178,7 +180,13 @@ def _accounts_for(known: RestartRecord | None, stamp: Try, goal: str, *, remembe
 
 
 def _may_fail_on_a_new_value(pods: Collection[Pod], rollout: Rollout) -> bool:
-    """A pod of the old template gets a new value too, if it starts late enough."""
+    """A pod of the old template gets a new value too, if it starts late enough. The vault may have moved on since."""
     uids = {pod.uid for pod in pods}
-    values = (use.file.value for use in rollout.holdings if use.pod.uid in uids and not use.out_of_reach)
-    return any(not value.sole and rollout.health.now - value.born < DAY for value in values)
+    uses = (use for use in rollout.holdings if use.pod.uid in uids and not use.file.value.sole)
+    return any(_may_hold_one_from(use, rollout.health.now - DAY) for use in uses)
+
+
+def _may_hold_one_from(use: Holding, since: float) -> bool:
+    # An object's first version replaced nothing.
+    later = (version for version in use.file.history.versions[:-1] if version.created > since)
+    return (use.file.value.born > since and not use.out_of_reach) or any(map(use.may_hold, later))

@@ -1,5 +1,4 @@
 import base64
-import itertools
 import json
 import sys
 import time
@@ -13,7 +12,9 @@ from reconciler.kube.api import MERGE_PATCH, Kube
 from reconciler.kube.cluster import Cluster
 from reconciler.kube.kubeconfig import from_kubeconfig
 from reconciler.model import names
+from reconciler.model.cluster import Kind
 from reconciler.model.errors import InputError, PermanentError, TemporaryError
+from reconciler.rehearse.namespace import Namespace
 from reconciler.runtime.clock import Clock
 from sandbox import manifests
 from sandbox.azure.identity import AKS_AUDIENCE
@@ -45,27 +46,46 @@ def test_a_refused_list_of_all_secrets_falls_back_to_namespaces(proxy, cluster, 
         reader.secret_metadata(many)
 
 
-def test_only_its_owners_edit_of_a_workload_counts_as_a_release(proxy, cluster, namespace_name, cleanup):
+def test_only_its_owners_new_template_counts_as_a_release(proxy, cluster, namespace_name, cleanup):
     namespace = cluster.create_namespace(namespace_name)
     cleanup.callback(namespace.remove)
-    namespace.apply(manifests.deployment("web", 0))
+    namespace.apply(manifests.deployment("web", 1))
     kube = connect(proxy.kubeconfig())
     at = f"/apis/apps/v1/namespaces/{namespace.name}/deployments/web"
 
-    def after(manager, path, spec):
-        kube.send("PATCH", path, dict, {"spec": spec}, query={"fieldManager": manager}, content_type=MERGE_PATCH)
+    def seen():
         return Cluster(kube, None).workloads([namespace.name])[namespace.name][0]
 
-    def restarted_by(manager):
-        return after(manager, at, {"template": {"metadata": {"annotations": {manager: str(next(tries))}}}})
+    def after(spec):
+        kube.send("PATCH", at, dict, {"spec": spec}, content_type=MERGE_PATCH)
+        return seen().release
 
-    tries = itertools.count()
-    first = restarted_by("helm").released
-    # The API server's times have steps of a second.
-    wait_for(lambda: restarted_by(names.FIELD_MANAGER).edited > first)
+    def annotated(name):
+        return after({"template": {"metadata": {"annotations": {name: "new"}}}})
 
-    assert after("autoscaler", f"{at}/scale", {"replicas": 1}).released == first
-    assert restarted_by("helm").released > first
+    wait_for(lambda: seen().pods)
+    first = seen().pods[0].release
+
+    assert after({"revisionHistoryLimit": 5}) == annotated(names.REVISION) == first
+    assert not set(annotated("checksum/config")) <= set(first)
+
+
+def test_a_rehearsals_deployment_stays_until_its_pod_has_gone(proxy, cluster, namespace_name, cleanup):
+    namespace = cluster.create_namespace(namespace_name)
+    cleanup.callback(namespace.remove)
+    deployment = manifests.deployment("web", 1)
+    deployment["spec"]["template"]["metadata"]["finalizers"] = ["example.com/slow"]
+    namespace.apply(deployment)
+    wait_for(lambda: namespace.list("Pod"))
+    kube = connect(proxy.kubeconfig())
+
+    Namespace(kube, namespace.name, "web").delete(Kind.DEPLOYMENT)
+
+    wait_for(lambda: "deletionTimestamp" in namespace.list("Pod")[0]["metadata"])
+    staying = len(namespace.list("Deployment"))
+    at = f"/api/v1/namespaces/{namespace.name}/pods/{namespace.list('Pod')[0]['metadata']['name']}"
+    kube.send("PATCH", at, dict, {"metadata": {"finalizers": None}}, content_type=MERGE_PATCH)
+    assert staying == 1
 
 
 @pytest.fixture

@@ -281,3 +281,37 @@ def test_an_edit_just_after_our_restart_that_is_no_release_leaves_the_trial_as_i
     sim.wait(4)
 
     assert (sim.resync().outcome, restarted(site)) == ("halted", ["a"])
+
+
+@pytest.mark.parametrize("value", ["bad", "mute"])
+def test_a_canary_that_was_edited_long_ago_halts_a_value_when_both_records_of_its_restart_are_lost(value):
+    sim, site = estate(*(web(2, name) for name in NAMES), waves=1)
+    site.patch("a", {"revisionHistoryLimit": 5})
+    sim.wait(3600)
+    sim.set_secret("db", value)
+    pass_until(sim, lambda: site.restarts("a"))
+    site.lose_journal()
+    del site.cluster.workloads["a"].annotations["kv-reconciler/restarted"]
+    sim.wait(5)
+
+    ran = sim.resync()
+
+    assert (ran.outcome, restarted(site)) == ("halted", ["a"]), ran
+
+
+def test_an_old_pod_that_keeps_crashing_under_a_shared_budget_ends_the_wait_for_it():
+    sim, staging, production = estate(web(2))
+    staging.deploy(stateful(2, "db", spec=PARALLEL), web(1, "b", mounts=(), env={}))
+    staging.budget("all", {}, minAvailable=4)
+    sim.wait(900)
+    sim.resync()
+    pod = staging.pods("b")[0]
+    sim.set_secret("db", "two")
+
+    for crashes in range(2, 8):
+        crash_once(sim, pod, crashes)
+        sim.wait(5)
+        ran = sim.resync(timeout=390)
+        sim.wait(max(0, pod.started + 400 - sim.world.now))
+
+    assert (ran.verdict("StatefulSet/db", staging), production.values()) == (("blocked", "disruption-budget"), {"two"})

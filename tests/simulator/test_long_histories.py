@@ -326,6 +326,11 @@ HISTORIES = {
         "new value, half a minute, tenant's release crashes, pass, eleven minutes, pass, journal rewound, same value, "
         "annotations rewound",
     ),
+    "a pod that fails on a value which has since been replaced does not show that its workload was broken": (
+        "pods that are never ready",
+        "bad value, new pod in wave 1, new value, pass, crash before write 9, crash before write 9, earlier value, "
+        "annotations rewound, crash before write 7, journal lost in wave 1",
+    ),
 }
 
 

@@ -144,10 +144,8 @@ class Agenda:
 
     def _may_hold_unseen(self, use: Holding) -> bool:
         """A value that came and went. It may even be the present one, under another id."""
-        started = max(use.pod.started.values(), default=0)
         since = takewhile(lambda version: self._is_unseen(version.created), use.file.history.versions)
-        missed = (version for version in since if version.id not in use.file.value.versions)
-        return any(version.created <= started + VAULT_MARGIN and use.version in ("", version.id) for version in missed)
+        return any(use.may_hold(version) for version in since if version.id not in use.file.value.versions)
 
 
 def _reached(uses: Collection[Holding]) -> set[str]:

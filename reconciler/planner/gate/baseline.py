@@ -19,8 +19,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from reconciler.config.durations import DAY
-from reconciler.model import names
-from reconciler.model.cluster import Pod, Workload
+from reconciler.model.cluster import Pod
 from reconciler.model.fingerprint import fingerprint
 from reconciler.model.journal import WorkloadRecord
 from reconciler.planner.guard.health import has_broken_down
@@ -35,18 +34,13 @@ def measured(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str])
         return replace(record, baseline=0, idle=0) if refused and not record.begun else record
     newest = max(pods, key=lambda pod: pod.created)
     # Our restart changes the hash and the stamp. The owner's release may have come before or after it.
-    release = _release(rollout.workload)
+    release = fingerprint(rollout.workload.release)
     by_owner = record.stamp == newest.revision or record.release not in ("", release)
     if record.template not in ("", newest.template) and by_owner and not record.ailing:
         record = replace(record, baseline=None, idle=0, starting=0, begun=False)
     record = replace(record, template=newest.template, stamp=newest.revision, release=release)
     has_recovered = not record.baseline and any(rollout.health.serving(pod) for pod in pods if pod.uid not in exposed)
     return record if record.begun and not has_recovered else _counted(record, rollout, pods, exposed)
-
-
-def _release(workload: Workload) -> str:
-    """Of names alone. Arguments, variables and the text of annotations may have a secret value in them."""
-    return fingerprint(workload.images, sorted(workload.template_annotations.keys() - {names.REVISION}))
 
 
 def before_another_value(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str]) -> WorkloadRecord:

@@ -5,7 +5,7 @@ import pytest
 from reconciler.model.cluster import Kind, Usage, Workload
 from reconciler.model.restarts import RestartRecord
 from reconciler.planner.guard.health import Health
-from reconciler.planner.rollout import Rollout
+from reconciler.planner.rollout import Rollout, from_stamp
 from tests.unit.planner.records import pod
 
 HEALTH = Health(now=10_000, deadline=600)
@@ -124,3 +124,20 @@ def test_how_a_pod_is_doing(subject, expected):
 def test_how_our_last_restart_is_going(found, reason, words):
     assert (found.verdict and found.verdict.reason) == reason
     assert words in (found.verdict.message if found.verdict else "")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "served"),
+    [
+        (("app:2",), (), 1),
+        (("app:2", "proxy:1", "cni/address"), ("app:2", "proxy:1"), 1),
+        (("mirror/app:2",), ("mirror/app:2",), 1),
+        (("app:1",), (), 0),
+        (("mirror/app:1",), ("mirror/app:2",), 0),
+    ],
+)
+def test_without_a_record_only_old_pods_of_the_same_release_show_how_many_served(before, after, served):
+    made = [looping(release=after)] if after else []
+    subject = rollout(old(release=before), *made, restart=False, release=("app:2",), desired=2)
+
+    assert from_stamp(subject, "goal", remembered=False).serving == served
