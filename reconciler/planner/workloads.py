@@ -299,11 +299,11 @@ def reverted_verdict(workload: Workload) -> Verdict:
 
 
 def _tries(user: WorkloadAssessment) -> int:
-    """A value that has gone and come back is the same goal, but it always has one try left."""
+    """A value or a mapping that has gone and come back is the same goal, but it always has one try left."""
     if (last := user.last_try) is None:
         return 0
-    values, now = (cause.file.value for cause in user.causes), user.rollout.health.now
-    came_back = last.at and any(last.at < value.born <= now for value in values)
+    changes = (time for cause in user.causes for time in (cause.file.value.born, cause.state.source.edited))
+    came_back = last.at and any(last.at < time <= user.rollout.health.now for time in changes)
     return min(last.attempt, MOST_ATTEMPTS - 1) if came_back else last.attempt
 
 

@@ -331,6 +331,12 @@ HISTORIES = {
         "bad value, new pod in wave 1, new value, pass, crash before write 9, crash before write 9, earlier value, "
         "annotations rewound, crash before write 7, journal lost in wave 1",
     ),
+    "a mapping that has come back gets a restart, though its first time took three": (
+        "a second tenant, probes, the default gates",
+        "bad value, class points elsewhere, pass, class points elsewhere, pass, class points elsewhere, pass, "
+        "journal rewound, crash before write 4, forged ledger, pass, class gains an object, new pod, pass, "
+        "class points elsewhere",
+    ),
 }
 
 
