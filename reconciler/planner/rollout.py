@@ -183,10 +183,12 @@ def _may_fail_on_a_new_value(pods: Collection[Pod], rollout: Rollout) -> bool:
     """A pod of the old template gets a new value too, if it starts late enough. The vault may have moved on since."""
     uids = {pod.uid for pod in pods}
     uses = (use for use in rollout.holdings if use.pod.uid in uids and not use.file.value.sole)
-    return any(_may_hold_one_from(use, rollout.health.now - DAY) for use in uses)
+    return any(_may_fail_on_one(use, rollout.health) for use in uses)
 
 
-def _may_hold_one_from(use: Holding, since: float) -> bool:
+def _may_fail_on_one(use: Holding, health: Health) -> bool:
     # An object's first version replaced nothing.
-    later = (version for version in use.file.history.versions[:-1] if version.created > since)
-    return (use.file.value.born > since and not use.out_of_reach) or any(map(use.may_hold, later))
+    arrivals = [version.created for version in use.file.history.versions[:-1] if use.may_hold(version)]
+    arrivals += [] if use.out_of_reach else [use.file.value.born]
+    # A pod that had been unready for its whole allowance by then was failing without it.
+    return any(health.now - DAY < time <= use.pod.unready_since + health.deadline for time in arrivals)

@@ -315,3 +315,34 @@ def test_an_old_pod_that_keeps_crashing_under_a_shared_budget_ends_the_wait_for_
         sim.wait(max(0, pod.started + 400 - sim.world.now))
 
     assert (ran.verdict("StatefulSet/db", staging), production.values()) == (("blocked", "disruption-budget"), {"two"})
+
+
+@pytest.mark.parametrize(("value", "expected"), [("two", "two"), ("later", "one")])
+@pytest.mark.parametrize("fault", [{"image": specs.MISSING_IMAGE}, {"env": {"PW": "s/pw", "KEY": "absent/key"}}])
+def test_a_release_that_cannot_start_and_comes_with_the_value_says_nothing_about_it(fault, value, expected):
+    sim, staging, production = estate(web(2))
+    tenant = staging.add_tenant()
+    tenant.deploy(app_class(), web(2, "a"))
+    sim.wait(900)
+    tenant.apply(web(2, "a", **fault))
+
+    sim.rotate(value)
+    ran = sim.resync()
+
+    assert production.values() == {expected}, ran
+
+
+@pytest.mark.parametrize("kind", [web, stateful])
+def test_a_tenant_that_has_long_been_down_holds_no_value_when_both_records_of_its_restart_are_lost(kind):
+    sim, staging, production = estate(web(2))
+    tenant = staging.add_tenant()
+    tenant.deploy(app_class(), kind(2, "a", pod_annotations={specs.BROKEN: "true"}))
+    sim.wait(3 * DAY)
+    sim.rotate("two")
+    sim.wait(3600)
+    staging.lose_journal()
+    del tenant.cluster.workloads["a"].annotations["kv-reconciler/restarted"]
+
+    ran = sim.rotate("three")
+
+    assert production.values() == {"three"}, ran

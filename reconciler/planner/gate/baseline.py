@@ -58,7 +58,7 @@ def _counted(
 ) -> WorkloadRecord:
     health = rollout.health
     idle = [pod for pod in pods if not health.serving(pod)]
-    hurt = _may_be_hurt([pod for pod in pods if pod.uid in exposed], rollout)
+    hurt = _may_be_hurt([pod for pod in pods if pod.uid in exposed], rollout, has_served=bool(record.baseline))
     excused = sum(pod.uid in hurt or health.starting(pod) or health.recovering(pod) for pod in idle)
     serving = len(pods) - len(idle)
     # In the middle of a rollout, most pods of the present template do not exist yet.
@@ -70,10 +70,13 @@ def _counted(
     return replace(record, baseline=serving, idle=len(idle) - excused if serving else 0, starting=starting)
 
 
-def _may_be_hurt(exposed: Collection[Pod], rollout: Rollout) -> set[str]:
-    """Beside a pod that serves with the same values, one that has never been ready or crashed is idle by design."""
+def _may_be_hurt(exposed: Collection[Pod], rollout: Rollout, *, has_served: bool) -> set[str]:
+    """Beside a pod that serves with the same values, one that has never been ready or crashed is idle by design.
+
+    A template that has never served, and whose program cannot even start, is broken whatever its values are.
+    """
     works = any(map(rollout.health.serving, exposed))
-    return {pod.uid for pod in exposed if not works or has_broken_down(pod)}
+    return {pod.uid for pod in exposed if (pod.started or has_served) and (not works or has_broken_down(pod))}
 
 
 def present_pods(rollout: Rollout) -> list[Pod]:
