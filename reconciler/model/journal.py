@@ -133,6 +133,8 @@ class WorkloadRecord(Record, frozen=True, kw_only=True, omit_defaults=True):
     """How many pods of its present template served. None if nothing shows that."""
     idle: int = 0
     """How many others there were."""
+    unstarted: int = 0
+    """How many of those had not even started, as for want of a node. They excuse no pod that runs and fails."""
     starting: int = 0
     """How many more had yet to be ready. Some never are, by design."""
     members: tuple[str, ...] = ()

@@ -96,7 +96,8 @@ def test_our_own_failure_never_ages_into_was_broken_anyway(journal_lost):
 
 
 @pytest.mark.parametrize(("value", "outcome"), [("bad", "halted"), ("good", "done")])
-def test_a_replica_that_has_long_been_pending_neither_excuses_a_bad_value_nor_blames_a_good_one(value, outcome):
+@pytest.mark.parametrize("seen", [False, True])
+def test_a_replica_that_has_long_been_pending_neither_excuses_a_bad_value_nor_blames_a_good_one(value, outcome, seen):
     sim = Simulation(waves=2)
     staging, prod = sim.sites
     staging.cluster.nodes_fit = 9
@@ -104,6 +105,8 @@ def test_a_replica_that_has_long_been_pending_neither_excuses_a_bad_value_nor_bl
     prod.deploy(app_class(), web())
     sim.wait(3600)
     sim.configure(probe={"enabled": False})
+    if seen:
+        sim.resync()
 
     assert (sim.rotate(value).outcome, prod.values()) == (outcome, {"one" if value == "bad" else value})
 

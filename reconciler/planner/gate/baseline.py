@@ -59,15 +59,20 @@ def _counted(
     health = rollout.health
     idle = [pod for pod in pods if not health.serving(pod)]
     hurt = _may_be_hurt([pod for pod in pods if pod.uid in exposed], rollout, has_served=bool(record.baseline))
-    excused = sum(pod.uid in hurt or health.starting(pod) or health.recovering(pod) for pod in idle)
+    down = [pod for pod in idle if not (pod.uid in hurt or health.starting(pod) or health.recovering(pod))]
     serving = len(pods) - len(idle)
     # In the middle of a rollout, most pods of the present template do not exist yet.
     partial = rollout.workload.rolling and serving > 0
-    if (excused or partial or rollout.verdict) and serving <= (record.baseline or 0):
+    if (len(down) < len(idle) or partial or rollout.verdict) and serving <= (record.baseline or 0):
         has_suffered = serving < (record.baseline or 0) and any(pod.started and pod.uid in hurt for pod in idle)
         return replace(record, begun=True) if has_suffered else record
-    starting = sum(map(health.starting, idle))
-    return replace(record, baseline=serving, idle=len(idle) - excused if serving else 0, starting=starting)
+    return _with_count(record, serving, down, starting=sum(map(health.starting, idle)))
+
+
+def _with_count(record: WorkloadRecord, serving: int, down: Collection[Pod], *, starting: int) -> WorkloadRecord:
+    idle = down if serving else ()
+    unstarted = sum(not pod.started for pod in idle)
+    return replace(record, baseline=serving, idle=len(idle), unstarted=unstarted, starting=starting)
 
 
 def _may_be_hurt(exposed: Collection[Pod], rollout: Rollout, *, has_served: bool) -> set[str]:

@@ -167,7 +167,8 @@ class _Experiment:
             return []
         failing = self.rollout.health.failing
         found = [pod for pod in self.subjects if self.has_crashed(pod) or (failing(pod) and not self.serves_since)]
-        spared = self.opened.idle + (0 if any(map(self.has_crashed, found)) else self.opened.starting)
+        spared = max(self.opened.idle - self.opened.unstarted, 0)
+        spared += 0 if any(map(self.has_crashed, found)) else self.opened.starting
         return found if len(found) > spared else []
 
     def is_repeat_of(self, failure: Failure) -> bool:
