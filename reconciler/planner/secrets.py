@@ -42,10 +42,10 @@ def plan_source(
     writable = {secret.spec.name: _writable(situation, secret, users, hold) for secret in state.secrets}
     needs_values = _needs_values(situation, state, writable, hold, bool(restarting))
     supply = Supply() if trouble else state.supply(situation, graph, needs_values, restarting)
-    writes, judged = [], {}
+    writes, judged, leaving = [], {}, {*moving, *_behind_a_retry(users, hold, moving)}
     for secret in state.secrets:
         name = secret.spec.name
-        replaced = any(consumer.workload.uid in moving for consumer, _ in secret.rivals)
+        replaced = any(consumer.workload.uid in leaving for consumer, _ in secret.rivals)
         allowed = writable[name] - {Condition.WRONG} if supply.secrets else writable[name]
         is_held = _is_held(secret, writable[name]) or _may_not_ask(state, hold)
         supply = replace(supply, poke=None) if supply.poke and (is_held or hold.pairs.verdict) else supply
@@ -61,6 +61,13 @@ def plan_source(
         judged[name] = _verdict(situation, secret, fight, held, supply.secrets)
     write = None if situation.rules.read_only or trouble else _source_write(state, tuple(filter(None, writes)))
     return SourcePlan(supply=supply, write=write, secrets=judged)
+
+
+def _behind_a_retry(users: Collection[WorkloadAssessment], hold: holds.Hold, moving: Collection[str]) -> list[str]:
+    """The UIDs of the workloads that restart if a retry lifts their halt. Their old pods must not keep it back."""
+    going = hold.rescued.intersection(moving)
+    is_retried = any(user.trials.retries and user.workload.uid in going for user in users)
+    return [user.workload.uid for user in users if is_retried and user.wants_restart]
 
 
 def _may_not_ask(state: SourceState, hold: holds.Hold) -> bool:

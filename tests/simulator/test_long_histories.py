@@ -337,6 +337,12 @@ HISTORIES = {
         "journal rewound, crash before write 4, forged ledger, pass, class gains an object, new pod, pass, "
         "class points elsewhere",
     ),
+    "the old pods of a halted workload do not keep back the retry that would lift the halt": (
+        "first install",
+        "class gains an object, pass, annotations rewound, journal rewound, bad value, pass, eleven minutes, pass, "
+        "override, pass, pass, new value, class points elsewhere, class gains an object, pass, "
+        "Secret restored with its seals",
+    ),
 }
 
 
