@@ -75,8 +75,9 @@ class Steps:
         self._unrecorded: set[str] = set()
         """The namespaces whose pages could not be written. Nothing more is done in them."""
         pages = starting_pages(journal, seen)
+        read_at = cluster.kube.now() - (fleet.clock.now() - seen.read_at)
         self._situations = {
-            namespace: Situation(rules, 0, seen.snapshots[namespace], names, {}, pages[namespace])
+            namespace: Situation(rules, 0, seen.snapshots[namespace], names, {}, pages[namespace], snapshot_at=read_at)
             for namespace, names in seen.names().items()
         }
 

@@ -29,7 +29,7 @@ def ask(
     return decide(
         Case(
             workload=workload,
-            health=health_of(workload, situation.now, rules.config.rollouts.deadline),
+            health=health_of(workload, situation.pods_seen, rules.config.rollouts.deadline),
             stale=stale,
             findings=situation.replacements.get(workload.uid),
             neighbours=snapshot.workloads,

@@ -1,5 +1,6 @@
 """What the planner is given."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -121,6 +122,12 @@ class Situation:
     """By source: since when a sync has been asked for."""
     troubles: Mapping[str, Verdict] = field(default_factory=dict)
     """By source: a fetch or write that failed in this pass."""
+    snapshot_at: float = math.inf
+
+    @property
+    def pods_seen(self) -> float:
+        """Pods are judged as of then. One that was starting has not been unready for as long as the pass has taken."""
+        return min(self.now, self.snapshot_at)
 
     @cached_property
     def remembered(self) -> frozenset[str]:

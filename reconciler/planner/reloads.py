@@ -20,7 +20,7 @@ OWNERS_WORD = f"That rests on its owner's word, in the annotation {names.HOT_REL
 
 def reloading(situation: Situation) -> Reloading:
     config = situation.rules.config
-    health = Health(now=situation.now, deadline=config.rollouts.deadline)
+    health = Health(now=situation.pods_seen, deadline=config.rollouts.deadline)
     return Reloading(now=situation.now, waits=config.hot_reload, deadline=health.deadline, crashing=health.crashing)
 
 

@@ -101,7 +101,7 @@ def assess(situation: Situation, consumer: Consumer, judged: States, selected: C
 
 
 def _rollout(situation: Situation, workload: Workload, held: tuple[Holding, ...]) -> Rollout:
-    health = health_of(workload, situation.now, situation.rules.config.rollouts.deadline)
+    health = health_of(workload, situation.pods_seen, situation.rules.config.rollouts.deadline)
     if workload.evicts:
         evicted = situation.journal.evictions.get(workload.uid)
         record = evicted.restart if evicted else None

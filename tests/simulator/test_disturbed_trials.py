@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from simulator import specs
+from simulator import clock, product, specs
 from simulator.serving import serves
 from simulator.simulation import Simulation, app_class, evicted, operated, reader, web
 from tests.simulator.guarded import EVICT, NEEDS_CONSENT, RECREATE, stateful, turn_unready
@@ -346,3 +346,23 @@ def test_a_tenant_that_has_long_been_down_holds_no_value_when_both_records_of_it
     ran = sim.rotate("three")
 
     assert production.values() == {"three"}, ran
+
+
+@pytest.mark.parametrize(("value", "outcome"), [("two", "current"), ("mute", "failed")])
+def test_a_pass_that_waits_for_the_vault_does_not_count_that_time_against_a_starting_pod(monkeypatch, value, outcome):
+    sim, site = estate(
+        web(1, spec={"progressDeadlineSeconds": 60}, pod_annotations={specs.START_SECONDS: "20"}), waves=1
+    )
+    sim.set_secret("db", value)
+    pass_until(sim, lambda: site.restarts() and all(pod.started for pod in site.pods()))
+    answer = product._Vaults.history
+
+    def slowly(vaults, ref):
+        clock.advance(sim.world, 90)
+        return answer(vaults, ref)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(product._Vaults, "history", slowly)
+        first = sim.resync(wait=False)
+
+    assert (first.verdict("Deployment/web")[0], sim.resync().outcome) == ("restarting", outcome)

@@ -29,7 +29,7 @@ class Order:
         self, situation: Situation, usage: Graph, states: States, users: Collection[WorkloadAssessment]
     ) -> None:
         self._situation, self._predecessors = situation, Predecessors(situation.snapshot.workloads)
-        self._health = Health(now=situation.now, deadline=situation.rules.config.rollouts.deadline)
+        self._health = Health(now=situation.pods_seen, deadline=situation.rules.config.rollouts.deadline)
         self._before = {user.workload.uid: self._predecessors.of(user.workload) for user in users if user.wants_restart}
         followed = {each.uid for before in self._before.values() for each in before}
         # A predecessor is judged on all of its sources, in the run's scope or not, or it could pass for verified.
