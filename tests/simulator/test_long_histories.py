@@ -343,6 +343,11 @@ HISTORIES = {
         "override, pass, pass, new value, class points elsewhere, class gains an object, pass, "
         "Secret restored with its seals",
     ),
+    "a workload that may have been broken by a value does not count as broken when that value comes back": (
+        HALTED,
+        "class points elsewhere, annotations lost, new pod in wave 1, journal lost, earlier value, forged ledger, "
+        "pass, earlier value, class points elsewhere",
+    ),
 }
 
 

@@ -43,14 +43,16 @@ def measured(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str])
     return record if record.begun and not has_recovered else _counted(record, rollout, pods, exposed)
 
 
-def before_another_value(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str]) -> WorkloadRecord:
+def before_another_value(
+    record: WorkloadRecord, rollout: Rollout, exposed: Collection[str], suspects: frozenset[str]
+) -> WorkloadRecord:
     """One that never served in our sight, and is failing when another value comes, was broken before that value.
 
     `exposed` has the UIDs of the pods that may fail on a young value which is on trial with it.
     """
     health, pods = rollout.health, present_pods(rollout)
     failing = (health.faltering(pod) and not health.recovering(pod) and pod.uid not in exposed for pod in pods)
-    return replace(record, baseline=0, idle=0) if record.baseline is None and pods and all(failing) else record
+    return replace(record, baseline=0, idle=0, suspects=suspects) if pods and all(failing) else record
 
 
 def _counted(
@@ -72,6 +74,7 @@ def _counted(
 def _with_count(record: WorkloadRecord, serving: int, down: Collection[Pod], *, starting: int) -> WorkloadRecord:
     idle = down if serving else ()
     unstarted = sum(not pod.started for pod in idle)
+    record = replace(record, suspects=frozenset()) if serving else record
     return replace(record, baseline=serving, idle=len(idle), unstarted=unstarted, starting=starting)
 
 

@@ -261,7 +261,7 @@ class _Experiment:
             return Trial(
                 stage=self.stage,
                 since=self.since if self.stage is Stage.PROVEN else 0,
-                crashing=record.baseline != 0
+                crashing=self.agenda.may_have_served_without(label)
                 and self.stage is not Stage.PROVEN
                 and any(map(health.faltering, exposed)),
                 after_soak=self.stage is Stage.FAILED and self.after_soak,
