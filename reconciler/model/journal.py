@@ -134,11 +134,11 @@ class WorkloadRecord(Record, frozen=True, kw_only=True, omit_defaults=True):
     idle: int = 0
     """How many others there were."""
     unstarted: int = 0
-    """How many of those had not even started, as for want of a node. They excuse no pod that runs and fails."""
+    """How many of those had not even started, as for want of a node. They excuse no pod that crashes."""
     starting: int = 0
     """How many more had yet to be ready. Some never are, by design."""
     suspects: frozenset[str] = frozenset()
-    """If it never served in our sight: the young versions on which it may have been failing when another value came."""
+    """The versions on which it may have broken, after a restart from before this record. Empty once it serves."""
     members: tuple[str, ...] = ()
     """The names of the pods that it should have, if they are an operator's and numbered."""
     template: str = ""

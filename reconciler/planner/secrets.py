@@ -42,7 +42,7 @@ def plan_source(
     writable = {secret.spec.name: _writable(situation, secret, users, hold) for secret in state.secrets}
     needs_values = _needs_values(situation, state, writable, hold, bool(restarting))
     supply = Supply() if trouble else state.supply(situation, graph, needs_values, restarting)
-    writes, judged, leaving = [], {}, {*moving, *_behind_a_retry(users, hold, moving)}
+    writes, judged, leaving = [], {}, {*moving, *_behind_a_retry(users, hold, restarting, moving)}
     for secret in state.secrets:
         name = secret.spec.name
         replaced = any(consumer.workload.uid in leaving for consumer, _ in secret.rivals)
@@ -63,10 +63,15 @@ def plan_source(
     return SourcePlan(supply=supply, write=write, secrets=judged)
 
 
-def _behind_a_retry(users: Collection[WorkloadAssessment], hold: holds.Hold, moving: Collection[str]) -> list[str]:
+def _behind_a_retry(
+    users: Collection[WorkloadAssessment],
+    hold: holds.Hold,
+    restarting: Collection[WorkloadAssessment],
+    moving: Collection[str],
+) -> list[str]:
     """The UIDs of the workloads that restart if a retry lifts their halt. Their old pods must not keep it back."""
-    going = hold.rescued.intersection(moving)
-    is_retried = any(user.trials.retries and user.workload.uid in going for user in users)
+    going = (*restarting, *(user for user in users if user.workload.uid in moving and not user.wants_restart))
+    is_retried = any(user.trials.retries and user.workload.uid in hold.rescued for user in going)
     return [user.workload.uid for user in users if is_retried and user.wants_restart]
 
 

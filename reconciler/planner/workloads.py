@@ -304,7 +304,8 @@ def _tries(user: WorkloadAssessment) -> int:
         return 0
     changes = (time for cause in user.causes for time in (cause.file.value.born, cause.state.source.edited))
     came_back = last.at and any(last.at < time <= user.rollout.health.now for time in changes)
-    return min(last.attempt, MOST_ATTEMPTS - 1) if came_back else last.attempt
+    most = MOST_ATTEMPTS_WHEN_REVERTED if user.reverted else MOST_ATTEMPTS
+    return min(last.attempt, most - 1) if came_back else last.attempt
 
 
 def _out_of_tries(user: WorkloadAssessment) -> Verdict | None:

@@ -366,3 +366,54 @@ def test_a_pass_that_waits_for_the_vault_does_not_count_that_time_against_a_star
         first = sim.resync(wait=False)
 
     assert (first.verdict("Deployment/web")[0], sim.resync().outcome) == ("restarting", outcome)
+
+
+@pytest.mark.parametrize("value", ["bad", "mute"])
+def test_a_release_that_waited_for_a_node_when_the_value_came_does_not_pass_it_on(value):
+    sim, staging, production = estate(web(1))
+    staging.cluster.nodes_fit = 1
+    staging.apply(web(1, image="next"))
+    sim.wait(150)
+    sim.set_secret("db", value)
+    sim.wait(20)
+    sim.resync(wait=False)
+    staging.cluster.nodes_fit = None
+    sim.wait(5)
+
+    ran = sim.resync(timeout=900)
+
+    assert production.restarts() == 0, ran
+
+
+def test_a_release_that_broke_after_a_value_went_through_does_not_hold_a_rollback_to_it():
+    sim = Simulation(waves=2, defaults=True)
+    staging, production = sim.sites
+    production.deploy(app_class(), web(2))
+    sim.wait(900)
+    sim.rotate("two")
+    staging.deploy(app_class(), web(1, pod_annotations={specs.BROKEN: "true"}))
+    sim.wait(600)
+    staging.replace_pod()
+    sim.wait(600)
+    sim.resync()
+    sim.rotate("bad")
+
+    ran = sim.rotate("two")
+
+    assert (production.secret(), production.values()) == ({"pw": "two"}, {"two"}), ran
+
+
+def test_a_standby_that_finds_a_node_during_the_rotation_halts_no_good_value():
+    sim, staging, production = estate(web(2))
+    tenant = staging.add_tenant()
+    tenant.cluster.nodes_fit = 2
+    tenant.deploy(app_class(), stateful(3, pod_annotations={specs.STANDBY: "web-2"}, spec=PARALLEL, annotations=EVICT))
+    sim.wait(3600)
+    sim.resync()
+    sim.rotate("two", timeout=300)
+    tenant.cluster.nodes_fit = None
+    sim.resync()
+
+    ran = sim.resync()
+
+    assert production.values() == {"two"}, ran

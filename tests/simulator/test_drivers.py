@@ -30,4 +30,4 @@ def test_rewriting_a_secret_that_keeps_being_reverted_does_not_prolong_the_wait_
     site.cluster.denied = ["default"]
     site.deploy(web(1, image="next"))
 
-    assert sim.rotate(timeout=3000).verdict("Deployment/web") == ("failed", "already-broken")
+    assert sim.rotate(timeout=3000).verdict("Deployment/web") == ("failed", "deadline")

@@ -348,6 +348,12 @@ HISTORIES = {
         "class points elsewhere, annotations lost, new pod in wave 1, journal lost, earlier value, forged ledger, "
         "pass, earlier value, class points elsewhere",
     ),
+    "our own stamp for another mapping is not taken for a revert when the first mapping comes back": (
+        "driver 1.6, racing",
+        "class points elsewhere, pass, Secret restored, driver sync, pass, class gains an object, "
+        "crash before write 4, hand edit that the driver overwrites, crash before write 6, annotations rewound, "
+        "class points elsewhere",
+    ),
 }
 
 

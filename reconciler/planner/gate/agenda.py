@@ -24,7 +24,6 @@ from reconciler.proof.pods import VAULT_MARGIN, Doubt, Proof
 from reconciler.proof.values import FileState
 
 _MOST_PASSES = 50
-_MOST_SUSPECTS = 5
 
 
 def soak(config: Config) -> float:
@@ -94,9 +93,8 @@ class Agenda:
             rest = {label: before.values[label] for label in kept}
             record = replace(record, values=rest if rest and not before.since else record.values, pods=frozenset())
         record = baseline.measured(record, self.rollout, self._exposed(record))
-        if due - kept and record.baseline is None:
-            exposed = self._exposed_lately(due | kept)
-            return baseline.before_another_value(record, self.rollout, exposed, self._suspects())
+        if due - kept:
+            return baseline.before_another_value(record, self.rollout, self._exposed_lately(due | kept))
         return record
 
     def _begun_anew(self, record: WorkloadRecord, due: frozenset[str], kept: frozenset[str]) -> WorkloadRecord:
@@ -140,16 +138,6 @@ class Agenda:
 
     def _exposed_lately(self, labels: Collection[str]) -> set[str]:
         return self._reached_by([label for label in labels if self.situation.now - self.files[label].value.born < DAY])
-
-    def _suspects(self) -> frozenset[str]:
-        """The young versions that its pods may hold, and that the vault has replaced. A first one replaced nothing."""
-        return frozenset(
-            version.id
-            for use in self.uses_of(self.files)
-            for version in use.file.history.versions[:-1][:_MOST_SUSPECTS]
-            if version.id not in use.file.value.versions
-            if self.situation.now - version.created < DAY and use.may_hold(version)
-        )
 
     def may_have_served_without(self, label: str) -> bool:
         """One that counts as broken for later values may still have been broken by this one, at its first time."""

@@ -24,6 +24,7 @@ from reconciler.model.fingerprint import fingerprint
 from reconciler.model.journal import WorkloadRecord
 from reconciler.planner.guard.health import has_broken_down
 from reconciler.planner.rollout import Rollout
+from reconciler.proof.values import MOST_EARLIER_VERSIONS
 
 
 def measured(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str]) -> WorkloadRecord:
@@ -37,22 +38,20 @@ def measured(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str])
     release = fingerprint(rollout.workload.release)
     by_owner = record.stamp == newest.revision or record.release not in ("", release)
     if record.template not in ("", newest.template) and by_owner and not record.ailing:
-        record = replace(record, baseline=None, idle=0, starting=0, begun=False)
+        record = replace(record, baseline=None, idle=0, starting=0, suspects=frozenset(), begun=False)
     record = replace(record, template=newest.template, stamp=newest.revision, release=release)
     has_recovered = not record.baseline and any(rollout.health.serving(pod) for pod in pods if pod.uid not in exposed)
     return record if record.begun and not has_recovered else _counted(record, rollout, pods, exposed)
 
 
-def before_another_value(
-    record: WorkloadRecord, rollout: Rollout, exposed: Collection[str], suspects: frozenset[str]
-) -> WorkloadRecord:
+def before_another_value(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str]) -> WorkloadRecord:
     """One that never served in our sight, and is failing when another value comes, was broken before that value.
 
     `exposed` has the UIDs of the pods that may fail on a young value which is on trial with it.
     """
     health, pods = rollout.health, present_pods(rollout)
     failing = (health.faltering(pod) and not health.recovering(pod) and pod.uid not in exposed for pod in pods)
-    return replace(record, baseline=0, idle=0, suspects=suspects) if pods and all(failing) else record
+    return replace(record, baseline=0, idle=0) if record.baseline is None and pods and all(failing) else record
 
 
 def _counted(
@@ -60,7 +59,7 @@ def _counted(
 ) -> WorkloadRecord:
     health = rollout.health
     idle = [pod for pod in pods if not health.serving(pod)]
-    hurt = _may_be_hurt([pod for pod in pods if pod.uid in exposed], rollout, has_served=bool(record.baseline))
+    hurt = _may_be_hurt([pod for pod in pods if pod.uid in exposed], rollout)
     down = [pod for pod in idle if not (pod.uid in hurt or health.starting(pod) or health.recovering(pod))]
     serving = len(pods) - len(idle)
     # In the middle of a rollout, most pods of the present template do not exist yet.
@@ -78,13 +77,10 @@ def _with_count(record: WorkloadRecord, serving: int, down: Collection[Pod], *, 
     return replace(record, baseline=serving, idle=len(idle), unstarted=unstarted, starting=starting)
 
 
-def _may_be_hurt(exposed: Collection[Pod], rollout: Rollout, *, has_served: bool) -> set[str]:
-    """Beside a pod that serves with the same values, one that has never been ready or crashed is idle by design.
-
-    A template that has never served, and whose program cannot even start, is broken whatever its values are.
-    """
+def _may_be_hurt(exposed: Collection[Pod], rollout: Rollout) -> set[str]:
+    """Beside a pod that serves with the same values, one that has never been ready or crashed is idle by design."""
     works = any(map(rollout.health.serving, exposed))
-    return {pod.uid for pod in exposed if (pod.started or has_served) and (not works or has_broken_down(pod))}
+    return {pod.uid for pod in exposed if not works or has_broken_down(pod)}
 
 
 def present_pods(rollout: Rollout) -> list[Pod]:
@@ -107,7 +103,19 @@ def from_restart(rollout: Rollout) -> WorkloadRecord:
     record = rollout.record
     if record is None or not rollout.stamp_in_place or rollout.health.now - record.at > DAY:
         return WorkloadRecord()
-    if not record.was_healthy or record.serving == 0:
-        return WorkloadRecord(baseline=None if record.was_healthy else 0, values=record.versions, begun=True)
+    if not record.was_healthy:
+        return WorkloadRecord(baseline=0, values=record.versions, begun=True)
+    if record.serving == 0:
+        return WorkloadRecord(suspects=_suspects(rollout), values=record.versions, begun=True)
     served = record.serving or record.replicas
     return WorkloadRecord(baseline=served, starting=record.replicas - served, values=record.versions, begun=True)
+
+
+def _suspects(rollout: Rollout) -> frozenset[str]:
+    """The young versions that its pods may hold. An object's first version replaced nothing."""
+    return frozenset(
+        version.id
+        for use in rollout.holdings
+        for version in use.file.history.versions[:-1][:MOST_EARLIER_VERSIONS]
+        if rollout.health.now - version.created < DAY and use.may_hold(version)
+    )

@@ -27,7 +27,7 @@ from reconciler.model.results import Reason, Stage, State, Trial, Verdict
 from reconciler.planner.gate import baseline
 from reconciler.planner.gate.agenda import Agenda, soak
 from reconciler.planner.guard import members
-from reconciler.planner.guard.health import UP_AND_RUNNING
+from reconciler.planner.guard.health import UP_AND_RUNNING, cannot_start
 from reconciler.planner.inputs import Situation
 from reconciler.planner.rollout import Rollout
 from reconciler.proof.pods import Doubt, Proof
@@ -167,8 +167,8 @@ class _Experiment:
             return []
         failing = self.rollout.health.failing
         found = [pod for pod in self.subjects if self.has_crashed(pod) or (failing(pod) and not self.serves_since)]
-        spared = max(self.opened.idle - self.opened.unstarted, 0)
-        spared += 0 if any(map(self.has_crashed, found)) else self.opened.starting
+        record, crashed = self.opened, any(map(self.has_crashed, found))
+        spared = max(record.idle - record.unstarted, 0) if crashed else record.idle + record.starting
         return found if len(found) > spared else []
 
     def is_repeat_of(self, failure: Failure) -> bool:
@@ -234,10 +234,15 @@ class _Experiment:
         return self.opened.baseline == 0 or bool(self.hurt) or self._stalls_on_idle_pods()
 
     def _stalls_on_idle_pods(self) -> bool:
-        """Neither an ordered StatefulSet nor our evictions go past a member that was not serving before."""
+        """Neither an ordered StatefulSet nor our evictions go past a member that was not serving before.
+
+        Nor does any rollout go past a template that has never served, and cannot start.
+        """
         rollout, record = self.rollout, self.opened
         if rollout.verdict is None or rollout.verdict.state is State.RESTARTING:
             return False
+        if record.baseline is None and self.subjects and all(map(cannot_start, self.subjects)):
+            return True
         if rollout.workload.evicts:
             return 0 < len(self.subjects) <= record.idle
         return bool(rollout.in_the_way) and not (record.begun or self.subjects)

@@ -93,5 +93,10 @@ def has_broken_down(pod: Pod) -> bool:
     return pod.crash_looping or pod.restarts > 0 or pod.unready_since > max(pod.started.values(), default=pod.created)
 
 
+def cannot_start(pod: Pod) -> bool:
+    """Its kubelet has refused it, as for a missing image. One that waits for a node or a volume may yet start."""
+    return not pod.started and pod.waiting not in _ON_ITS_WAY
+
+
 def last_change(pod: Pod) -> float:
     return max(pod.created, pod.unready_since, pod.restarted_at, pod.deleted or 0)
