@@ -42,7 +42,7 @@ def plan_source(
     writable = {secret.spec.name: _writable(situation, secret, users, hold) for secret in state.secrets}
     needs_values = _needs_values(situation, state, writable, hold, bool(restarting))
     supply = Supply() if trouble else state.supply(situation, graph, needs_values, restarting)
-    writes, judged, leaving = [], {}, {*moving, *_behind_a_retry(users, hold, restarting, moving)}
+    writes, judged, leaving = [], {}, {*moving, *_behind_a_retry(users, hold, restarting)}
     for secret in state.secrets:
         name = secret.spec.name
         replaced = any(consumer.workload.uid in leaving for consumer, _ in secret.rivals)
@@ -64,13 +64,10 @@ def plan_source(
 
 
 def _behind_a_retry(
-    users: Collection[WorkloadAssessment],
-    hold: holds.Hold,
-    restarting: Collection[WorkloadAssessment],
-    moving: Collection[str],
+    users: Collection[WorkloadAssessment], hold: holds.Hold, restarting: Collection[WorkloadAssessment]
 ) -> list[str]:
     """The UIDs of the workloads that restart if a retry lifts their halt. Their old pods must not keep it back."""
-    going = (*restarting, *(user for user in users if user.workload.uid in moving and not user.wants_restart))
+    going = (*restarting, *(user for user in users if user.blocker and user.blocker.state is State.RESTARTING))
     is_retried = any(user.trials.retries and user.workload.uid in hold.rescued for user in going)
     return [user.workload.uid for user in users if is_retried and user.wants_restart]
 

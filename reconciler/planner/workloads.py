@@ -318,7 +318,9 @@ def _out_of_tries(user: WorkloadAssessment) -> Verdict | None:
     # A canary goes before the old pods of others. Its last try must not be lost to them too.
     rivals = {title for secret in user.secrets for title in islice(secret.rival_titles.values(), MOST_NAMED)}
     is_rival = any(user.workload.uid in secret.rival_titles for secret in user.secrets)
-    if attempts == MOST_ATTEMPTS - 1 and rivals and not is_rival:
+    # Under a halt they stay until its retry is proven on the halted values.
+    is_awaited = any(cause.label in user.trials.retries for cause in user.causes)
+    if attempts == MOST_ATTEMPTS - 1 and rivals and not (is_rival or is_awaited):
         return after_old_pods(rivals, State.WAITING)
     return None
 

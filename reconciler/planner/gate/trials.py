@@ -29,7 +29,7 @@ from reconciler.planner.gate.agenda import Agenda, soak
 from reconciler.planner.guard import members
 from reconciler.planner.guard.health import UP_AND_RUNNING, cannot_start
 from reconciler.planner.inputs import Situation
-from reconciler.planner.rollout import Rollout
+from reconciler.planner.rollout import Rollout, came_after
 from reconciler.proof.pods import Doubt, Proof
 from reconciler.proof.values import FileState
 
@@ -215,10 +215,14 @@ class _Experiment:
         return since and max([since, *restarted])
 
     @cached_property
-    def recovered_at(self) -> float:
+    def outlasting(self) -> float:
         """A program that has crashed after a minute shows nothing by serving for half of one."""
         lasted = max((failure.lasted for failure in self.agenda.standing), default=0)
-        return self.since + min(2 * lasted + _BRIEFLY_READY, self.rollout.health.deadline) if self.agenda.halted else 0
+        return min(2 * lasted + _BRIEFLY_READY, self.rollout.health.deadline)
+
+    @cached_property
+    def recovered_at(self) -> float:
+        return self.since + self.outlasting if self.agenda.halted else 0
 
     @cached_property
     def stage(self) -> Stage:
@@ -297,13 +301,22 @@ class _Experiment:
                 after_soak=self.after_soak,
             )
             return (failure,)
-        if self.stage is not Stage.PROVEN or self.now < self.watched_until:
+        if not (self.now >= self.watched_until if self.stage is Stage.PROVEN else self.has_run_the_halted_values()):
             return ()
         return tuple(
             replace(failure, cleared=failure.cleared | cleared, shared=False)
             for failure in self.agenda.own_failures
             if (cleared := self.agenda.wanted(failure.halted) & self.on_trial)
         )
+
+    def has_run_the_halted_values(self) -> bool:
+        """For a retry that cannot be proven on its other values, since old pods that the halt keeps revert those."""
+        rollout, halted = self.rollout, self.agenda.halted
+        if not self.is_retry or self.repeats or rollout.verdict or any(map(rollout.health.faltering, rollout.live)):
+            return False
+        holders = [pod for pod in self.holders(halted) if came_after(pod, rollout.workload, rollout.record)]
+        since = self.serving_since(holders, halted)
+        return 0 < since <= rollout.health.now - max(soak(self.situation.rules.config), self.outlasting)
 
     def is_on_record(self) -> bool:
         same = filter(self.is_repeat_of, self.agenda.own_failures)
