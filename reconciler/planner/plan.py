@@ -26,6 +26,11 @@ from reconciler.planner.sources import Graph, SourceState, States
 from reconciler.planner.workloads import WorkloadAssessment, assess
 from reconciler.proof.values import FileState
 
+_HOPELESS = {
+    (Reason.OTHER_ROLLOUT, State.BLOCKED),
+    (Reason.OTHER_ROLLOUT, State.PENDING),
+    (Reason.OLD_PODS_FIRST, State.FAILED),
+}
 _UP_TO_OTHERS = (Reason.NOT_SYNCED, Reason.ORIGIN_BEHIND)
 
 
@@ -247,8 +252,7 @@ def _decide(
         # Neither a rollout nor old pods are worth waiting for while we cannot repair the Secret.
         if secret and secret.reason in _UP_TO_OTHERS and user.blocker.reason is Reason.OTHER_ROLLOUT:
             return secret
-        hopeless = {(Reason.OTHER_ROLLOUT, State.BLOCKED), (Reason.OLD_PODS_FIRST, State.FAILED)}
-        if secret and (user.blocker.reason, secret.state) in hopeless:
+        if secret and (user.blocker.reason, secret.state) in _HOPELESS:
             return secret
         return _unless_stalled(user, user.blocker, moving)
     if not user.causes:

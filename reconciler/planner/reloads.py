@@ -21,7 +21,12 @@ OWNERS_WORD = f"That rests on its owner's word, in the annotation {names.HOT_REL
 def reloading(situation: Situation) -> Reloading:
     config = situation.rules.config
     health = Health(now=situation.pods_seen, deadline=config.rollouts.deadline)
-    return Reloading(now=situation.now, waits=config.hot_reload, deadline=health.deadline, crashing=health.crashing)
+    return Reloading(
+        now=situation.now,
+        waits=config.hot_reload,
+        deadline=health.deadline,
+        crashing=lambda pod: health.crashing(pod) or health.shaky(pod),
+    )
 
 
 def follows_a_secret(consumer: Consumer) -> bool:

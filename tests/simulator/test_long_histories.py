@@ -354,6 +354,21 @@ HISTORIES = {
         "crash before write 4, hand edit that the driver overwrites, crash before write 6, annotations rewound, "
         "class points elsewhere",
     ),
+    "a pod that has crashed since a value's first time keeps that value out of a missing Secret": (
+        "two waves and a canary",
+        "bad value, new pod in wave 1, pass, half a minute, earlier value, pass, annotations rewound, Secret deleted, "
+        "journal rewound, earlier value",
+    ),
+    "a run does not wait for a rollout that hangs on a Secret which the gate holds": (
+        "pods that are never ready",
+        "class points elsewhere, bad value, pass, Secret deleted, new value, new pod in wave 1, class gains an object",
+    ),
+    "one crash before a file was reread is not blamed on its new value": (
+        "files that are reread",
+        "hand edit that the driver overwrites, new pod in wave 1, eleven minutes, pass, new pod, half a minute, "
+        "bad value, driver sync, Secret restored, pass, same value, earlier value, Secret restored, bad value, "
+        "new pod in wave 1, new value, class gains an object",
+    ),
 }
 
 

@@ -17,6 +17,7 @@ from reconciler.config.durations import DAY
 from reconciler.config.schema import Config
 from reconciler.model.journal import Failure, Passed, WorkloadRecord
 from reconciler.planner.gate import baseline
+from reconciler.planner.guard.health import SLOW_START
 from reconciler.planner.holdings import Holding
 from reconciler.planner.inputs import Situation
 from reconciler.planner.rollout import Rollout
@@ -139,9 +140,18 @@ class Agenda:
     def _exposed_lately(self, labels: Collection[str]) -> set[str]:
         return self._reached_by([label for label in labels if self.situation.now - self.files[label].value.born < DAY])
 
-    def may_have_served_without(self, label: str) -> bool:
+    def may_be_failing_on(self, label: str) -> bool:
         """One that counts as broken for later values may still have been broken by this one, at its first time."""
-        return self.opened.baseline != 0 or not self.opened.suspects.isdisjoint(self.files[label].head_versions)
+        health, uses = self.rollout.health, self.uses.get(label, ())
+        if self.opened.baseline == 0 and self.opened.suspects.isdisjoint(self.files[label].head_versions):
+            return False
+        return any(self._broke_on_it_before(use) if use.out_of_reach else health.faltering(use.pod) for use in uses)
+
+    def _broke_on_it_before(self, use: Holding) -> bool:
+        """The value has come back, and a pod that was made in its earlier time has crashed ever since."""
+        pod, health = use.pod, self.rollout.health
+        is_from_then = pod.created < use.file.value.born and use.file.was_served_at(pod.created)
+        return is_from_then and health.crashing(pod) and pod.unready_since <= pod.created + SLOW_START
 
     def _reached_by(self, labels: Collection[str]) -> set[str]:
         return {uid for label in labels for uid in _reached(self.uses.get(label, ()))}

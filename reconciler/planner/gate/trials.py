@@ -263,16 +263,13 @@ class _Experiment:
         return Stage.ROLLING if is_coming_up else Stage.UNTRIED
 
     def trial(self, label: str) -> Trial:
-        record, health, weak = self.opened, self.rollout.health, label in self.kept_alive
+        record, weak = self.opened, label in self.kept_alive
         if label in self.on_trial:
-            exposed = (use.pod for use in self.agenda.uses.get(label, ()) if not use.out_of_reach)
             untried = self.stage is Stage.UNTRIED and self.says_nothing
             return Trial(
                 stage=self.stage,
                 since=self.since if self.stage is Stage.PROVEN else 0,
-                crashing=self.agenda.may_have_served_without(label)
-                and self.stage is not Stage.PROVEN
-                and any(map(health.faltering, exposed)),
+                crashing=self.stage is not Stage.PROVEN and self.agenda.may_be_failing_on(label),
                 after_soak=self.stage is Stage.FAILED and self.after_soak,
                 retry=label in self.agenda.halted and self.stage is not Stage.FAILED,
                 exempt=untried or (weak and self.stage is Stage.PROVEN),
