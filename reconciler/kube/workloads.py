@@ -22,6 +22,7 @@ Key = tuple[str, str]
 _RESTARTS_THAT_MAKE_A_LOOP = 3
 _LONGEST_NAME = 253
 _TEMPLATE_HASHES = ("pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash")
+_RESTART_STAMPS = (names.REVISION, "kubectl.kubernetes.io/restartedAt")
 _DEFAULT_PROGRESS_DEADLINE = 600
 _SILENCE_NOTICED_WITHIN = 60
 
@@ -137,7 +138,7 @@ def _startup(spec: wire.PodSpec) -> float:
 
 def _release(raw: wire.Pod) -> tuple[str, ...]:
     """Of names alone. Arguments, variables and the text of annotations may have a secret value in them."""
-    annotations = (name for name in raw.metadata.annotations or () if name != names.REVISION)
+    annotations = (name for name in raw.metadata.annotations or () if name not in _RESTART_STAMPS)
     return (*(each.image for each in raw.spec.every_container), *sorted(annotations))
 
 

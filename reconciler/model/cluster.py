@@ -307,7 +307,7 @@ class Workload(Struct, frozen=True, kw_only=True):
     template_annotations: Mapping[str, str] = {}
     template_labels: Mapping[str, str] = {}
     release: tuple[str, ...] = ()
-    """What tells its owner's templates apart: the images, and the names of the annotations but for our stamp."""
+    """What tells its owner's templates apart: the images, and the names of the annotations but for restart stamps."""
     owner: Owner | None = None
     desired: int = 0
     rolling: bool = False

@@ -450,3 +450,17 @@ def test_a_retry_that_old_pods_keep_disturbing_ends_the_halt_of_a_good_value_alo
         ran = sim.resync()
 
     assert (site.restarts("b"), ran.outcome == "halted") == (restarts, not restarts), ran
+
+
+@pytest.mark.parametrize(("value", "expected"), [("bad again", "one"), ("two", "two")])
+@pytest.mark.parametrize("annotation", ["kubectl.kubernetes.io/restartedAt", "checksum/config"])
+def test_an_ailing_workload_that_its_owner_has_changed_passes_on_no_second_bad_value(annotation, value, expected):
+    sim, staging, production = estate(web(2))
+    sim.rotate("bad")
+    staging.patch("web", {"template": {"metadata": {"annotations": {annotation: "new"}}}})
+    sim.wait(60)
+    sim.resync()
+
+    ran = sim.rotate(value)
+
+    assert production.values() == {expected}, ran

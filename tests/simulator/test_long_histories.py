@@ -369,6 +369,11 @@ HISTORIES = {
         "bad value, driver sync, Secret restored, pass, same value, earlier value, Secret restored, bad value, "
         "new pod in wave 1, new value, class gains an object",
     ),
+    "a broken release during a bad value's trial halts no later value": (
+        "a second tenant, probes, the default gates",
+        "bad value, class points elsewhere, class gains an object, class gains an object, pass, pass, "
+        "tenant's release crashes, new value",
+    ),
 }
 
 

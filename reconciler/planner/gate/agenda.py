@@ -95,7 +95,8 @@ class Agenda:
             record = replace(record, values=rest if rest and not before.since else record.values, pods=frozenset())
         record = baseline.measured(record, self.rollout, self._exposed(record))
         if due - kept:
-            return baseline.before_another_value(record, self.rollout, self._exposed_lately(due | kept))
+            record = baseline.before_another_value(record, self.rollout, self._exposed_lately(due | kept))
+            return record if kept else baseline.for_other_values(record, self.rollout)
         return record
 
     def _begun_anew(self, record: WorkloadRecord, due: frozenset[str], kept: frozenset[str]) -> WorkloadRecord:

@@ -39,7 +39,9 @@ def measured(record: WorkloadRecord, rollout: Rollout, exposed: Collection[str])
     by_owner = record.stamp == newest.revision or record.release not in ("", release)
     if record.template not in ("", newest.template) and by_owner and not record.ailing:
         record = replace(record, baseline=None, idle=0, starting=0, suspects=frozenset(), begun=False)
-    record = replace(record, template=newest.template, stamp=newest.revision, release=release)
+    record = replace(record, template=newest.template, stamp=newest.revision)
+    # The count that an ailing workload keeps is still that of its earlier release.
+    record = record if record.ailing else replace(record, release=release)
     has_recovered = not record.baseline and any(rollout.health.serving(pod) for pod in pods if pod.uid not in exposed)
     return record if record.begun and not has_recovered else _counted(record, rollout, pods, exposed)
 
@@ -52,6 +54,12 @@ def before_another_value(record: WorkloadRecord, rollout: Rollout, exposed: Coll
     health, pods = rollout.health, present_pods(rollout)
     failing = (health.faltering(pod) and not health.recovering(pod) and pod.uid not in exposed for pod in pods)
     return replace(record, baseline=0, idle=0) if record.baseline is None and pods and all(failing) else record
+
+
+def for_other_values(record: WorkloadRecord, rollout: Rollout) -> WorkloadRecord:
+    """A release that came while it was ailing may be broken or not, so it neither halts nor passes later values."""
+    is_released = record.ailing and record.release != fingerprint(rollout.workload.release)
+    return replace(record, baseline=None, idle=0, starting=0, ailing=False) if is_released else record
 
 
 def _counted(
