@@ -38,7 +38,6 @@ class Present(Wire):
 class ManagedFields(Wire):
     manager: str = ""
     operation: str = ""
-    subresource: str = ""
     time: datetime | None = None
     fields_v1: ManagedKeys | None = None
 

@@ -42,10 +42,11 @@ def plan_source(
     writable = {secret.spec.name: _writable(situation, secret, users, hold) for secret in state.secrets}
     needs_values = _needs_values(situation, state, writable, hold, bool(restarting))
     supply = Supply() if trouble else state.supply(situation, graph, needs_values, restarting)
-    writes, judged, leaving = [], {}, {*moving, *_behind_a_retry(users, hold, restarting)}
+    following = _behind_a_retry(users, hold, restarting)
+    writes, judged = [], {}
     for secret in state.secrets:
         name = secret.spec.name
-        replaced = any(consumer.workload.uid in leaving for consumer, _ in secret.rivals)
+        replaced = any(rival.workload.uid in moving or rival.workload.uid in following for rival, _ in secret.rivals)
         allowed = writable[name] - {Condition.WRONG} if supply.secrets else writable[name]
         is_held = _is_held(secret, writable[name]) or _may_not_ask(state, hold)
         supply = replace(supply, poke=None) if supply.poke and (is_held or hold.pairs.verdict) else supply
@@ -65,11 +66,11 @@ def plan_source(
 
 def _behind_a_retry(
     users: Collection[WorkloadAssessment], hold: holds.Hold, restarting: Collection[WorkloadAssessment]
-) -> list[str]:
+) -> set[str]:
     """The UIDs of the workloads that restart if a retry lifts their halt. Their old pods must not keep it back."""
     going = (*restarting, *(user for user in users if user.blocker and user.blocker.state is State.RESTARTING))
     is_retried = any(user.trials.retries and user.workload.uid in hold.rescued for user in going)
-    return [user.workload.uid for user in users if is_retried and user.wants_restart]
+    return {user.workload.uid for user in users if user.wants_restart} if is_retried else set()
 
 
 def _may_not_ask(state: SourceState, hold: holds.Hold) -> bool:
