@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from reconciler.config.durations import DAY
 from reconciler.model.cluster import Mount, Pod, Read, SecretSpec
 from reconciler.model.vault import Version
 from reconciler.planner.guard import opt_in
@@ -53,6 +54,11 @@ class Holding:
         """Whether the vault had it when the pod last started, and nothing suggests that the pod got another."""
         started = max(self.pod.started.values(), default=0)
         return version.created <= started + VAULT_MARGIN and self.version in ("", version.id)
+
+    def young_versions(self, now: float) -> list[Version]:
+        """Those that it may hold and that can still be blamed, newest first. An object's first replaced nothing."""
+        young = (version for version in self.file.history.versions[:-1] if now - version.created < DAY)
+        return list(filter(self.may_hold, young))
 
 
 def holdings(consumer: Consumer, states: States, reloading: Reloading) -> Iterator[Holding]:

@@ -187,8 +187,7 @@ def _may_fail_on_a_new_value(pods: Collection[Pod], rollout: Rollout) -> bool:
 
 
 def _may_fail_on_one(use: Holding, health: Health) -> bool:
-    # An object's first version replaced nothing.
-    arrivals = [version.created for version in use.file.history.versions[:-1] if use.may_hold(version)]
+    arrivals = [version.created for version in use.young_versions(health.now)]
     arrivals += [] if use.out_of_reach else [use.file.value.born]
     # A pod that had been unready for its whole allowance by then was failing without it.
     return any(health.now - DAY < time <= use.pod.unready_since + health.deadline for time in arrivals)

@@ -114,16 +114,8 @@ def from_restart(rollout: Rollout) -> WorkloadRecord:
     if not record.was_healthy:
         return WorkloadRecord(baseline=0, values=record.versions, begun=True)
     if record.serving == 0:
-        return WorkloadRecord(suspects=_suspects(rollout), values=record.versions, begun=True)
+        held = (use.young_versions(rollout.health.now)[:MOST_EARLIER_VERSIONS] for use in rollout.holdings)
+        suspects = frozenset(version.id for versions in held for version in versions)
+        return WorkloadRecord(suspects=suspects, values=record.versions, begun=True)
     served = record.serving or record.replicas
     return WorkloadRecord(baseline=served, starting=record.replicas - served, values=record.versions, begun=True)
-
-
-def _suspects(rollout: Rollout) -> frozenset[str]:
-    """The young versions that its pods may hold. An object's first version replaced nothing."""
-    return frozenset(
-        version.id
-        for use in rollout.holdings
-        for version in use.file.history.versions[:-1][:MOST_EARLIER_VERSIONS]
-        if rollout.health.now - version.created < DAY and use.may_hold(version)
-    )
