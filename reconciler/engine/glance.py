@@ -67,8 +67,12 @@ def _next_pass(fleet: Fleet, progress: Progress, reasons: Set[Reason]) -> float:
 
 
 def watched(fleet: Fleet, member: Member, before: Progress, seen: Iterable[Result], acted: bool) -> tuple[Watched, ...]:
-    """How to find the pods of the workloads that a pass has just left rolling, or on trial."""
+    """How to find the pods of the workloads that a pass has just left rolling, or on trial.
+
+    A retry is left out, so it gets whole passes.
+    """
     own = [result for result in seen if result.in_progress and result.reason in (Reason.ROLLING_OUT, Reason.ON_TRIAL)]
+    own = [result for result in own if not result.is_rolling_on_a_retry]
     earlier = {result.target for result in before.results if result.reason is Reason.ROLLING_OUT}
     found = []
     for result in own[:_MOST_WATCHED]:

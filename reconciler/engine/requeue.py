@@ -13,6 +13,7 @@ from reconciler.model.wording import moment
 _FIRST_PAUSE = 0.2
 _LONGEST_PAUSE = 15.0
 _WATCH_EVERY = 10.0
+_RETRY_PAUSE = 1.0
 _LONGEST_BACKOFF = 60.0
 _SHORTEST_BEAT = 0.5
 _MOST_SCOPES = 2000
@@ -204,7 +205,8 @@ def _due(request: Request, result: Result, quiet: int, now: float, clock_offset:
 
 def _next_look(request: Request, result: Result, quiet: int, now: float) -> float:
     if result.reason is not Reason.EARLIER_WAVE:
-        return now + min(_FIRST_PAUSE * 1.4 ** min(quiet, 30), _LONGEST_PAUSE)
+        longest = _RETRY_PAUSE if result.is_rolling_on_a_retry else _LONGEST_PAUSE
+        return now + min(_FIRST_PAUSE * 1.4 ** min(quiet, 30), longest)
     # All clusters behind a wave fall due at the same moments, so that they can share one look at it.
     age, beat = now - request.started, 0.0
     while beat <= age and (step := max(beat / 4, _SHORTEST_BEAT)) < _LONGEST_PAUSE:

@@ -30,7 +30,7 @@ def disturbed(cluster: Cluster, orders: Mapping[str, Restart]) -> dict[str, Verd
     return {
         key: _DISTURBED
         for key, order in orders.items()
-        if not all(seen <= seals(order.workload.namespace, name) for name, seen in order.repaired.items())
+        if not all(seen <= seals(order.workload.namespace, name) for name, seen in order.contested.items())
     }
 
 

@@ -155,6 +155,8 @@ class WorkloadRecord(Record, frozen=True, kw_only=True, omit_defaults=True):
     """It served on the values, but lost those pods before its soak was over."""
     pods: frozenset[str] = frozenset()
     """The UIDs of the pods that were seen proven on the values. A later revert does not void their evidence."""
+    unready: frozenset[str] = frozenset()
+    """Those of them that were not serving, and whose Secret volumes a revert would change."""
     since: float = 0
     """Since when enough of them have served."""
     passed: Mapping[str, Passed] = {}

@@ -299,6 +299,11 @@ class Result(Struct, frozen=True):
         return "/".join(filter(None, (self.cluster, self.namespace)))
 
     @property
+    def is_rolling_on_a_retry(self) -> bool:
+        """The old pods that a halt keeps may revert its Secret, so each new pod has to be seen while it is proven."""
+        return self.reason is Reason.ROLLING_OUT and any(use.trial and use.trial.retry for use in self.objects)
+
+    @property
     def in_progress(self) -> bool:
         return self.state in (State.WAITING, State.RESTARTING)
 

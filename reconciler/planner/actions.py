@@ -105,8 +105,8 @@ class Restart:
     """On the API server's clock. A pod that is created sooner cannot be proven."""
     dated_probes: Mapping[str, float] = field(default_factory=dict)
     """By name, when probes passed that are to be run again once the restart has its slot."""
-    repaired: Mapping[str, frozenset[Seal]] = field(default_factory=dict)
-    """By name, the seals of Secrets that may be reverted again while we wait. It is put off if one has gone by then."""
+    contested: Mapping[str, frozenset[Seal]] = field(default_factory=dict)
+    """By name, the seals of Secrets that may be reverted while we wait. It is put off if one has gone by then."""
     evict: Evict | None = None
     """Set if this is one eviction instead of a patch."""
     budgets: tuple[str, ...] = ()

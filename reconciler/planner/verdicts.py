@@ -299,7 +299,7 @@ def restart(situation: Situation, user: WorkloadAssessment, holds: Mapping[str, 
         vaults=vaults_called(user),
         not_before=not_before,
         dated_probes=_dated_probes(situation, user),
-        repaired=_repaired(situation, user.workload, record),
+        contested=_contested(situation, user, record),
         evict=user.evict,
         budgets=user.permit.budgets if user.permit else (),
         objects=frozenset(cause.label for cause in stale or user.causes),
@@ -307,15 +307,16 @@ def restart(situation: Situation, user: WorkloadAssessment, holds: Mapping[str, 
     )
 
 
-def _repaired(situation: Situation, workload: Workload, record: RestartRecord) -> dict[str, frozenset[Seal]]:
+def _contested(situation: Situation, user: WorkloadAssessment, record: RestartRecord) -> dict[str, frozenset[Seal]]:
     # The first restart of a workload with mounts ends the reverts that its old files cause, so it goes ahead.
-    if record.attempt == 1 and workload.usage.mounts:
+    if record.attempt == 1 and user.workload.usage.mounts:
         return {}
-    found = filter(None, (situation.snapshot.secrets.get(read.secret) for read in workload.usage.reads))
+    with_rivals = {secret.spec.name for secret in user.secrets if secret.live_rivals}
+    found = filter(None, (situation.snapshot.secrets.get(read.secret) for read in user.workload.usage.reads))
     return {
         secret.name: frozenset(secret.seals)
         for secret in found
-        if any(seal.origin is Origin.REPAIRED for seal in secret.seals)
+        if secret.name in with_rivals or any(seal.origin is Origin.REPAIRED for seal in secret.seals)
     }
 
 

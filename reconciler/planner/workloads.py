@@ -315,14 +315,23 @@ def _out_of_tries(user: WorkloadAssessment) -> Verdict | None:
     if attempts >= MOST_ATTEMPTS:
         message = f"It may hold an old value after {attempts} restarts. Stop what rewrites its Secret; use --force."
         return Verdict(State.FAILED, Reason.TOO_MANY_TRIES, message)
-    # A canary goes before the old pods of others. Its last try must not be lost to them too.
+    return _saving_a_try(user, attempts) if attempts else None
+
+
+def _saving_a_try(user: WorkloadAssessment, attempts: int) -> Verdict | None:
+    """A canary goes before the old pods of others. While they last, it goes again only if its trial needs that.
+
+    Even then, its last try must not be lost to them.
+    """
     rivals = {title for secret in user.secrets for title in islice(secret.rival_titles.values(), MOST_NAMED)}
-    is_rival = any(user.workload.uid in secret.rival_titles for secret in user.secrets)
-    # Under a halt they stay until its retry is proven on the halted values.
-    is_awaited = any(cause.label in user.trials.retries for cause in user.causes)
-    if attempts == MOST_ATTEMPTS - 1 and rivals and not (is_rival or is_awaited):
+    if not rivals or any(user.workload.uid in secret.rival_titles for secret in user.secrets):
+        return None
+    if user.causes and all(cause.pod.uid in user.trials.pods for cause in user.causes):
         return after_old_pods(rivals, State.WAITING)
-    return None
+    if attempts < MOST_ATTEMPTS - 1:
+        return None
+    # A halt keeps them until its retry has passed, so from here only a person can end it.
+    return after_old_pods(rivals, State.PENDING if user.trials.retries else State.WAITING)
 
 
 def after_old_pods(rivals: Collection[str], state: State) -> Verdict:

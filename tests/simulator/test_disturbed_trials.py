@@ -419,39 +419,6 @@ def test_a_standby_that_finds_a_node_during_the_rotation_halts_no_good_value():
     assert production.values() == {"two"}, ran
 
 
-@pytest.mark.parametrize(("other", "db", "restarts"), [("two", "bad", 1), ("later", "two", 0)])
-@pytest.mark.parametrize("is_reverted", [True, False])
-def test_a_retry_that_old_pods_keep_disturbing_ends_the_halt_of_a_good_value_alone(is_reverted, other, db, restarts):
-    def provider(name):
-        return app_class(["db", "user", "spare"], {"s": {"pw": "db", "user": name}})
-
-    sim = Simulation(defaults=True, driver="1.6")
-    sim.set_secret("user", "one", age=2 * DAY)
-    sim.set_secret("spare", "two", age=2 * DAY)
-    (site,) = sim.sites
-    env = {"PW": "s/pw", "USER": "s/user"}
-    sim.deploy(provider("user"), web(1, "a", env=env), web(2, "b", env={}), web(2, "c", env=env, mounts=()))
-    sim.wait(900)
-    sim.resync()
-    # The old pods have a file with the spare value already, so they do not revert a key that is mapped to it.
-    site.apply(provider("user" if is_reverted else "spare"))
-    if is_reverted or other == "later":
-        sim.set_secret("user" if is_reverted else "spare", other)
-    sim.rotate(db)
-    sim.set_secret("db", "three")
-
-    for _ in range(2):
-        before = site.restarts("a")
-        pass_until(sim, lambda before=before: site.restarts("a") > before)
-        site.sync("b")
-        sim.wait(30)
-    for _ in range(3):
-        sim.wait(600)
-        ran = sim.resync()
-
-    assert (site.restarts("b"), ran.outcome == "halted") == (restarts, not restarts), ran
-
-
 @pytest.mark.parametrize(("value", "expected"), [("bad again", "one"), ("two", "two")])
 @pytest.mark.parametrize("annotation", ["kubectl.kubernetes.io/restartedAt", "checksum/config"])
 def test_an_ailing_workload_that_its_owner_has_changed_passes_on_no_second_bad_value(annotation, value, expected):

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from reconciler.config.durations import DAY
 from reconciler.config.schema import Config
+from reconciler.model.cluster import Pod
 from reconciler.model.journal import Failure, Passed, WorkloadRecord
 from reconciler.planner.gate import baseline
 from reconciler.planner.guard.health import SLOW_START
@@ -57,6 +58,14 @@ class Agenda:
 
     def uses_of(self, labels: Collection[str]) -> list[Holding]:
         return [use for label in labels for use in self.uses.get(label, ())]
+
+    @cached_property
+    def _secrets(self) -> set[str]:
+        return {use.secret.name for use in self.uses_of(self.opened.values) if use.secret}
+
+    def may_reread_a_secret(self, pod: Pod) -> bool:
+        """The kubelet keeps its volume in step with one that has a value on trial."""
+        return any(read.follows and read.secret in self._secrets for read in pod.usage.reads)
 
     @cached_property
     def standing(self) -> list[Failure]:

@@ -9,8 +9,9 @@
     was restarted for the values, and that has stalled for another cause      STUCK
     is in any other state                                                     UNTRIED
 
-A failure counts against all the values on trial. We do not guess which one it was. A soak begins again if its pods go
-before it is over, and no others serve in their place.
+A failure counts against all the values on trial. We do not guess which one it was, and only a pass clears any of them.
+A pod that was seen proven stays on trial when its Secret is reverted. A soak begins again if its pods go before it is
+over, and no others serve in their place.
 """
 
 from collections import defaultdict
@@ -29,7 +30,7 @@ from reconciler.planner.gate.agenda import Agenda, soak
 from reconciler.planner.guard import members
 from reconciler.planner.guard.health import UP_AND_RUNNING, cannot_start
 from reconciler.planner.inputs import Situation
-from reconciler.planner.rollout import Rollout, came_after
+from reconciler.planner.rollout import Rollout
 from reconciler.proof.pods import Doubt, Proof
 from reconciler.proof.values import FileState
 
@@ -59,6 +60,11 @@ class Trials:
     @property
     def baseline(self) -> int | None:
         return self.record.baseline if self.record else None
+
+    @property
+    def pods(self) -> frozenset[str]:
+        """The UIDs of those that it has seen proven, until the soak is over."""
+        return self.record.pods if self.record else frozenset()
 
     @property
     def members(self) -> int:
@@ -130,9 +136,9 @@ class _Experiment:
     def subjects(self) -> list[Pod]:
         """The pods that speak for or against the values. One that may have read other bytes does neither."""
         proven = {pod.uid for pod in self.holders(self.on_trial)}
-        # One that has lost its proof, and serves after a failure, may do so on bytes that someone has put back.
-        failed = (pod for pod in self.rollout.live if pod.restarts or self.agenda.halted)
-        proven |= self.opened.pods - {pod.uid for pod in failed if self.rollout.health.serving(pod)}
+        # One that has lost its proof, and has since come to serve, may have read bytes that someone has put back.
+        doubtful = (pod for pod in self.rollout.live if pod.restarts or self.repeats or pod.uid in self.opened.unready)
+        proven |= self.opened.pods - {pod.uid for pod in doubtful if self.rollout.health.serving(pod)}
         return [pod for pod in self.rollout.live if pod.uid in proven]
 
     def serving_since(self, pods: Collection[Pod], labels: Collection[str]) -> float:
@@ -298,22 +304,13 @@ class _Experiment:
                 after_soak=self.after_soak,
             )
             return (failure,)
-        if not (self.now >= self.watched_until if self.stage is Stage.PROVEN else self.has_run_the_halted_values()):
+        if self.stage is not Stage.PROVEN or self.now < self.watched_until:
             return ()
         return tuple(
             replace(failure, cleared=failure.cleared | cleared, shared=False)
             for failure in self.agenda.own_failures
             if (cleared := self.agenda.wanted(failure.halted) & self.on_trial)
         )
-
-    def has_run_the_halted_values(self) -> bool:
-        """For a retry that cannot be proven on its other values, since old pods that the halt keeps revert those."""
-        rollout, halted = self.rollout, self.agenda.halted
-        if not self.is_retry or self.repeats or rollout.verdict or any(map(rollout.health.faltering, rollout.live)):
-            return False
-        holders = [pod for pod in self.holders(halted) if came_after(pod, rollout.workload, rollout.record)]
-        since = self.serving_since(holders, halted)
-        return 0 < since <= rollout.health.now - max(soak(self.situation.rules.config), self.outlasting)
 
     def is_on_record(self) -> bool:
         same = filter(self.is_repeat_of, self.agenda.own_failures)
@@ -329,16 +326,23 @@ class _Experiment:
         message = f"Pod {pod.name} has not been ready for {self.rollout.health.deadline:g} s with the new {objects}."
         return Verdict(State.FAILED, Reason.DEADLINE, f"{message} {advice}")
 
+    def with_pods_seen(self) -> WorkloadRecord:
+        started = [pod for pod in self.subjects if pod.started] if self.soaking or not self.since else []
+        unready = (pod for pod in started if not self.rollout.health.serving(pod))
+        return replace(
+            self.opened,
+            pods=frozenset(pod.uid for pod in started),
+            unready=frozenset(pod.uid for pod in unready if self.agenda.may_reread_a_secret(pod)),
+        )
+
     def outcome(self) -> Trials:
-        started = frozenset(pod.uid for pod in self.subjects if pod.started)
         begun = not self.since and (self.opened.begun or bool(self.subjects))
         ailing = self.opened.ailing or any(map(self.rollout.health.faltering, self.subjects))
         record = replace(
-            self.opened,
+            self.with_pods_seen(),
             begun=begun,
             ailing=begun and ailing and bool(self.opened.baseline),
             cut_short=self.opened.cut_short and not (self.since or self.subjects),
-            pods=started if self.soaking or not self.since else frozenset(),
             since=self.since,
         )
         known = () if self.situation.rules.options.force else record.members
