@@ -6,8 +6,6 @@ import time
 from collections.abc import Iterator, Mapping
 
 from bench.soak.estate import Estate
-from bench.soak.programs import is_bad
-from bench.soak.restarts import lost_its_retry
 from bench.soak.sites import SECRET, Site
 from bench.soak.violation import Violation
 from sandbox.waiting import wait_for
@@ -17,7 +15,6 @@ SETTLES_WITHIN = 180
 _UNPROVEN = ("presumed", "unknown")
 _AT_REST = ("current", "verified", *_UNPROVEN)
 _DELETE_PODS = re.compile(r"kubectl --namespace \S+ delete pod ([-a-z0-9 ]+)")
-_OVERRIDE = re.compile(r"kv-reconciler override (\S+) --version (\w+)")
 
 Results = Mapping[tuple[str, str], Json]
 
@@ -41,7 +38,6 @@ class Freshness:
             earlier = unsettled
             for each in unsettled:
                 self._do_as_told(each)
-                self._end_spoiled_retry(each, unsettled)
         sites = {site.title: site for site in self._estate.sites}
         # A sweep that the deadline has cut off may not have come to the cause.
         for each in unsettled + (earlier if unsettled and not report["finished"] else []):
@@ -66,19 +62,6 @@ class Freshness:
             for pod in command[1].split():
                 self._estate.journal.note("pod deleted as told", pod, site.title)
                 site.namespace.delete("Pod", pod)
-
-    def _end_spoiled_retry(self, result: Json, unsettled: list[Json]) -> None:
-        """The old pods that a halt keeps may revert the Secret in each restart of a retry. Then a person overrides."""
-        site = self._estate.site(result["cluster"], result["namespace"]) if result["reason"] == "halted" else None
-        if not (site and (told := _OVERRIDE.search(result["message"]))):
-            return
-        here = (each for each in unsettled if f"{each['cluster']}/{each['namespace']}" == site.title)
-        stalled = [each["name"] for each in here if (each["state"], each["reason"]) == ("pending", "old-pods-first")]
-        value = site.versions.get(told[2])
-        if value and not is_bad(value) and any(lost_its_retry(self._estate, site, name) for name in stalled):
-            self._estate.journal.note("halt overridden as told", told[1], site.title)
-            body = {"object": told[1], "version": told[2], "reason": "old pods spoiled the retry"}
-            self._estate.call("POST", "/api/override", key=self._estate.host.master_key, json=body).raise_for_status()
 
     def sweep(self, deadline: float) -> Json:
         wait_for(lambda: self._estate.host.fire("sweep"))

@@ -319,19 +319,15 @@ def _out_of_tries(user: WorkloadAssessment) -> Verdict | None:
 
 
 def _saving_a_try(user: WorkloadAssessment, attempts: int) -> Verdict | None:
-    """A canary goes before the old pods of others. While they last, it goes again only if its trial needs that.
-
-    Even then, its last try must not be lost to them.
-    """
+    """A canary goes before the old pods of others. While they last, it goes again only if its trial needs that."""
     rivals = {title for secret in user.secrets for title in islice(secret.rival_titles.values(), MOST_NAMED)}
     if not rivals or any(user.workload.uid in secret.rival_titles for secret in user.secrets):
         return None
-    if user.causes and all(cause.pod.uid in user.trials.pods for cause in user.causes):
-        return after_old_pods(rivals, State.WAITING)
-    if attempts < MOST_ATTEMPTS - 1:
-        return None
-    # A halt keeps them until its retry has passed, so from here only a person can end it.
-    return after_old_pods(rivals, State.PENDING if user.trials.retries else State.WAITING)
+    pods, trials = [cause.pod for cause in user.causes], user.trials
+    is_tried = bool(pods) and all(pod.uid in trials.pods and not user.rollout.health.faltering(pod) for pod in pods)
+    # Its last try must not be lost to them too. Under a halt, though, they stay until it has run the halted values.
+    is_last = attempts == MOST_ATTEMPTS - 1 and not any(cause.label in trials.retries for cause in user.causes)
+    return after_old_pods(rivals, State.WAITING) if is_tried or is_last else None
 
 
 def after_old_pods(rivals: Collection[str], state: State) -> Verdict:

@@ -9,9 +9,9 @@
     was restarted for the values, and that has stalled for another cause      STUCK
     is in any other state                                                     UNTRIED
 
-A failure counts against all the values on trial. We do not guess which one it was, and only a pass clears any of them.
-A pod that was seen proven stays on trial when its Secret is reverted. A soak begins again if its pods go before it is
-over, and no others serve in their place.
+A failure counts against all the values on trial. We do not guess which one it was. A retry clears a value once enough
+pods have served on it for the soak. A pod that was seen proven stays on trial when its Secret is reverted, unless it
+may then serve on the old bytes. A soak begins again if its pods go before it is over, and no others take their place.
 """
 
 from collections import defaultdict
@@ -27,10 +27,10 @@ from reconciler.model.journal import Failure, WorkloadRecord
 from reconciler.model.results import Reason, Stage, State, Trial, Verdict
 from reconciler.planner.gate import baseline
 from reconciler.planner.gate.agenda import Agenda, soak
-from reconciler.planner.guard import members
+from reconciler.planner.guard import members, opt_in
 from reconciler.planner.guard.health import UP_AND_RUNNING, cannot_start
 from reconciler.planner.inputs import Situation
-from reconciler.planner.rollout import Rollout
+from reconciler.planner.rollout import Rollout, came_after
 from reconciler.proof.pods import Doubt, Proof
 from reconciler.proof.values import FileState
 
@@ -137,9 +137,16 @@ class _Experiment:
         """The pods that speak for or against the values. One that may have read other bytes does neither."""
         proven = {pod.uid for pod in self.holders(self.on_trial)}
         # One that has lost its proof, and has since come to serve, may have read bytes that someone has put back.
-        doubtful = (pod for pod in self.rollout.live if pod.restarts or self.repeats or pod.uid in self.opened.unready)
+        is_void = self.repeats or self.rereads_under_a_halt
+        doubtful = (pod for pod in self.rollout.live if is_void or pod.restarts or pod.uid in self.opened.unready)
         proven |= self.opened.pods - {pod.uid for pod in doubtful if self.rollout.health.serving(pod)}
         return [pod for pod in self.rollout.live if pod.uid in proven]
+
+    @cached_property
+    def rereads_under_a_halt(self) -> bool:
+        """A revert takes the value from its programs, so only a soak with unbroken proof ends the halt."""
+        pods, workload = self.rollout.live if self.agenda.halted else (), self.rollout.workload
+        return any(opt_in.rereads(workload, pod) and self.agenda.may_reread_a_secret(pod) for pod in pods)
 
     def serving_since(self, pods: Collection[Pod], labels: Collection[str]) -> float:
         """Since when as many of these pods have served as did before the trial. Zero if fewer do."""
@@ -217,6 +224,8 @@ class _Experiment:
         if self.hurt or any(lapsed) or (self.agenda.halted and not self.serves_since and not self.is_retry):
             return 0
         since = self.opened.since or self.serves_since
+        if self.rereads_under_a_halt:
+            since = self.serves_since and max(since, self.serves_since)
         restarted = (pod.restarted_at for pod in self.subjects if self.soaking and pod.restarted_at <= self.now)
         return since and max([since, *restarted])
 
@@ -304,13 +313,22 @@ class _Experiment:
                 after_soak=self.after_soak,
             )
             return (failure,)
-        if self.stage is not Stage.PROVEN or self.now < self.watched_until:
+        if not (self.now >= self.watched_until if self.stage is Stage.PROVEN else self.has_run_the_halted_values()):
             return ()
         return tuple(
             replace(failure, cleared=failure.cleared | cleared, shared=False)
             for failure in self.agenda.own_failures
             if (cleared := self.agenda.wanted(failure.halted) & self.on_trial)
         )
+
+    def has_run_the_halted_values(self) -> bool:
+        """For a retry that cannot be proven on its other values, since old pods that the halt keeps revert those."""
+        rollout, halted = self.rollout, self.agenda.halted
+        if not self.is_retry or self.repeats or rollout.verdict or any(map(rollout.health.faltering, rollout.live)):
+            return False
+        holders = [pod for pod in self.holders(halted) if came_after(pod, rollout.workload, rollout.record)]
+        since = self.serving_since(holders, halted)
+        return 0 < since <= rollout.health.now - max(soak(self.situation.rules.config), self.outlasting)
 
     def is_on_record(self) -> bool:
         same = filter(self.is_repeat_of, self.agenda.own_failures)
