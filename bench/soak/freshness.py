@@ -1,11 +1,11 @@
 """The judge of freshness: lets the timers settle the estate, then holds the nodes' records against the report."""
 
 import math
-import re
 import time
 from collections.abc import Iterator, Mapping
 
 from bench.soak.estate import Estate
+from bench.soak.person import Person
 from bench.soak.sites import SECRET, Site
 from bench.soak.violation import Violation
 from sandbox.waiting import wait_for
@@ -14,14 +14,13 @@ from sandbox.wire import Json
 SETTLES_WITHIN = 180
 _UNPROVEN = ("presumed", "unknown")
 _AT_REST = ("current", "verified", *_UNPROVEN)
-_DELETE_PODS = re.compile(r"kubectl --namespace \S+ delete pod ([-a-z0-9 ]+)")
 
 Results = Mapping[tuple[str, str], Json]
 
 
 class Freshness:
     def __init__(self, estate: Estate) -> None:
-        self._estate = estate
+        self._estate, self._person = estate, Person(estate)
         self.unknown_and_fresh = self.unknown_and_stale = self.containers = 0
 
     def judge(self) -> Iterator[Violation]:
@@ -36,8 +35,9 @@ class Freshness:
             if not (unsettled or newcomers) or time.time() > deadline:
                 break
             earlier = unsettled
-            for each in unsettled:
-                self._do_as_told(each)
+            if spoiled := self._person.do_as_told(unsettled):
+                yield from self._force(spoiled)
+                deadline = time.time() + SETTLES_WITHIN
         sites = {site.title: site for site in self._estate.sites}
         # A sweep that the deadline has cut off may not have come to the cause.
         for each in unsettled + (earlier if unsettled and not report["finished"] else []):
@@ -54,14 +54,6 @@ class Freshness:
                 print(f"  stale and reported as unproven: {site.title} {', '.join(sorted(unknown & stale))}")
                 doubtful.append(site)
         yield from self._force(doubtful)
-
-    def _do_as_told(self, result: Json) -> None:
-        """A StatefulSet that is stuck on a bad value needs a person, whom the result tells what to do."""
-        if result["reason"] == "unready-pod" and (command := _DELETE_PODS.search(result["message"])):
-            site = self._estate.site(result["cluster"], result["namespace"])
-            for pod in command[1].split():
-                self._estate.journal.note("pod deleted as told", pod, site.title)
-                site.namespace.delete("Pod", pod)
 
     def sweep(self, deadline: float) -> Json:
         wait_for(lambda: self._estate.host.fire("sweep"))

@@ -14,7 +14,6 @@ from sandbox.node.records import ContainerStart, SecretWrite
 # A container that has crashed stands for its pod until the kubelet starts the next.
 _LONGEST_BACKOFF = 6
 _NEAR_A_WRITE = 3
-_A_ROLLOUT = 20
 
 
 class Restarts:
@@ -54,7 +53,7 @@ def _cause(site: Site, proxy: RecordingProxy, restart: Restart, previous: float)
     if any(start <= now <= end for start, end in site.forced):
         return "forced"
     # No cluster shows what a container read, so one that started around a revert has to go.
-    if _was_reverted(site, proxy, restart.workload, previous, now):
+    if was_reverted(site, proxy, restart.workload, previous, now):
         return "reverted by the driver"
     # Times in a cluster have whole seconds, so only a restart of ours shows that a start came after our write.
     for at in (at for secret in shape.secrets for at in _our_writes(site, proxy, secret) if at > previous):
@@ -70,7 +69,7 @@ def _cause(site: Site, proxy: RecordingProxy, restart: Restart, previous: float)
     return None
 
 
-def _was_reverted(site: Site, proxy: RecordingProxy, workload: str, start: float, end: float) -> bool:
+def was_reverted(site: Site, proxy: RecordingProxy, workload: str, start: float, end: float) -> bool:
     shape = site.shape(workload)
     for write in (write for secret in shape.secrets for write in _unrepaired(site, proxy, secret, start, end)):
         wanted = site.wanted_between(write.time, write.time)[-1].of_secret(write.secret)
@@ -78,15 +77,6 @@ def _was_reverted(site: Site, proxy: RecordingProxy, workload: str, start: float
         if any(wanted[key] not in write.data.get(key, b"") for key in read):
             return True
     return False
-
-
-def lost_its_retry(estate: Estate, site: Site, workload: str) -> bool:
-    """Whether the driver reverted its Secret within seconds of each of its last two restarts."""
-    proxy = estate.proxies[site.cluster]
-    own = [
-        each.time for each in proxy.restarts[:] if (each.namespace, each.workload) == (site.namespace.name, workload)
-    ]
-    return len(own) > 2 and all(_was_reverted(site, proxy, workload, at, at + _A_ROLLOUT) for at in own[-2:])
 
 
 def _gone_at(run: ContainerStart, now: float) -> float:
