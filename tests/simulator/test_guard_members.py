@@ -178,6 +178,25 @@ def test_a_shared_budget_must_have_room_for_every_pod_that_a_patch_stops(fewest,
     assert (sim.rotate().verdict("Deployment/a"), serving()) == (verdict, floor)
 
 
+@pytest.mark.parametrize(("room", "verdict", "floor"), [(2, ("blocked", "disruption-budget"), 9), (3, VERIFIED, 6)])
+def test_a_shared_budget_must_have_room_for_all_the_pods_of_a_workload_that_recreates(fewest, room, verdict, floor):
+    sim, _ = quorum(lambda name: web(3, name, spec=RECREATE), {"maxUnavailable": room})
+    serving = fewest(*NAMES)
+
+    assert (sim.rotate().verdict("Deployment/a"), serving()) == (verdict, floor)
+
+
+def test_a_budget_is_shared_with_workloads_that_use_no_secret(fewest):
+    def member(name):
+        return stateful(1, name, annotations=CONSENT) if name == "a" else stateful(1, name, env={}, mounts=())
+
+    sim, site = quorum(member)
+    turn_unready(sim, site.pods("c")[0])
+    serving = fewest(*NAMES)
+
+    assert (sim.rotate().verdict("StatefulSet/a"), serving()) == (("blocked", "disruption-budget"), 2)
+
+
 def test_a_budget_shared_with_another_program_is_no_consent(fewest):
     sim, _ = quorum(lambda name: stateful(1, name, image=f"example.invalid/{name}:1"))
     serving = fewest(*NAMES)
