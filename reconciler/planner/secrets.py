@@ -53,7 +53,7 @@ def plan_source(
         writes.append(
             _plan_seals(secret, supply)
             if secret.foreign
-            else plan_secret_write(graph, secret, allowed, counts_revert=not replaced, now=situation.now)
+            else plan_secret_write(graph, secret, allowed, counts_revert=_counts(replaced, users), now=situation.now)
         )
         fight = _fight(situation, secret, replaced)
         # To restart the pods that revert it would bring them the halted value.
@@ -71,6 +71,11 @@ def _behind_a_retry(
     going = (*restarting, *(user for user in users if user.blocker and user.blocker.state is State.RESTARTING))
     is_retried = any(user.trials.retries and user.workload.uid in hold.rescued for user in going)
     return {user.workload.uid for user in users if user.wants_restart} if is_retried else set()
+
+
+def _counts(rivals_replaced: bool, users: Collection[WorkloadAssessment]) -> bool:
+    """Whether a revert counts towards the cap. That also ends the wait for a retry which reverts never let pass."""
+    return not rivals_replaced or any(user.trials.fragile for user in users)
 
 
 def _may_not_ask(state: SourceState, hold: holds.Hold) -> bool:

@@ -180,3 +180,18 @@ def test_a_pod_that_becomes_ready_when_its_secret_volume_is_reverted_passes_noth
     stages = {use.trial.stage for use in ran.result("Deployment/a").objects if use.trial}
     assert [pod.ready for pod in site.pods("a")] == [True]
     assert stages == {"untried"}, ran
+
+
+@pytest.mark.parametrize("old_pods", [1, 2, 6])
+def test_runs_stop_waiting_for_a_retry_that_rereads_a_reverted_secret_and_an_override_ends_the_halt(old_pods):
+    sim, site = estate(rereading(1, "a", secret_volumes=["s/user", "s/pw"]), old_pods)
+    spread_the_syncs(sim, site)
+    version = sim.set_secret("user", "two")
+    sim.rotate("bad")
+    sim.rotate("three")
+
+    ran = sim.resync()
+
+    assert (ran.verdict("Deployment/a"), ran.verdict("Deployment/b")) == (("blocked", "halted"),) * 2, ran
+    sim.resync(release=Release(f"{VAULT}/user", version, "it was the other value"))
+    assert (sim.resync().outcome, site.values("c")) == ("current", {"three"})

@@ -54,6 +54,8 @@ class Trials:
     """It has the very values on which it failed, so only force lets it try again."""
     has_failed: bool = False
     """On any value, and it has not passed on that one since."""
+    fragile: bool = False
+    """A revert of its Secret begins its soak again."""
     kept_alive: Collection[str] = ()
     watched_until: float = 0
 
@@ -373,6 +375,7 @@ class _Experiment:
             retries=self.agenda.halted if self.is_retry else frozenset(),
             repeats=self.repeats,
             has_failed=any(failure.halted for failure in self.agenda.own_failures),
+            fragile=self.rereads_under_a_halt,
             kept_alive=self.kept_alive,
             watched_until=self.watched_until if self.on_trial else 0,
         )
