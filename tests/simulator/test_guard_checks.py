@@ -119,6 +119,7 @@ def on_an_empty_pool(parameters, **options):
     provider = app_class(parameters=parameters)
     idle = web(0, pod_spec={"nodeSelector": {"pool": "gpu"}}, **options)
     sim, site = at_rest(idle, reader(), provider=provider, granted=False)
+    sim.wait(60)
     site.cluster.empty_pools = ["gpu"]
     sim.writes.clear()
     return sim, site
@@ -129,15 +130,17 @@ def on_an_empty_pool(parameters, **options):
     [({"clientID": "id"}, {}), ({}, {"node_publish_secret": "login"})],
     ids=["workload-identity", "service-principal"],
 )
-def test_a_probe_wakes_no_node_pool_where_its_identity_needs_none(parameters, options):
+def test_a_probe_wakes_no_node_pool_where_its_identity_needs_none(fewest, parameters, options):
     sim, site = on_an_empty_pool(parameters, **options)
+    serving = fewest("reader")
 
-    assert (sim.rotate().outcome, site.values("reader")) == ("done", {"two"})
+    assert (sim.rotate().outcome, site.values("reader"), serving()) == ("done", {"two"}, 1)
     assert [pod.get("nodeSelector") for pod in probes(sim)] == [None]
 
 
-def test_a_probe_that_needs_that_pool_is_tried_less_and_less_often():
+def test_a_probe_that_needs_that_pool_is_tried_less_and_less_often(fewest):
     sim, site = on_an_empty_pool({"useVMManagedIdentity": "true", "clientID": "id"})
+    serving = fewest("reader")
     assert sim.rotate().verdict("Secret/s") == ("blocked", "probe-timed-out")
 
     for _ in range(48):
@@ -146,7 +149,7 @@ def test_a_probe_that_needs_that_pool_is_tried_less_and_less_often():
 
     assert 3 < len(probes(sim)) < 9
     site.cluster.empty_pools = []
-    assert (sim.resync().outcome, site.values("reader")) == ("done", {"two"})
+    assert (sim.resync().outcome, site.values("reader"), serving()) == ("done", {"two"}, 1)
 
 
 def standalone(account):

@@ -207,3 +207,21 @@ def test_a_claim_that_belongs_to_the_operators_resource_does_not():
     sim, _ = at_rest(web(1, "mounter"), workload, claims={"data": controllers.OPERATED})
 
     assert sim.rotate().verdict("Pods/web.database") == VERIFIED
+
+
+@pytest.mark.parametrize(
+    ("image", "annotations", "verdict", "value"),
+    [
+        ("example.invalid/app:1", {}, NEEDS_CONSENT, "one"),
+        ("example.invalid/app:1", CONSENT, VERIFIED, "two"),
+        (f"example.invalid/app@sha256:{'0' * 64}", {}, VERIFIED, "two"),
+    ],
+    ids=["tag", "tag-with-consent", "digest"],
+)
+def test_a_kind_of_knatives_keeps_its_pods_if_another_image_could_ship(fewest, image, annotations, verdict, value):
+    """The guard goes by the group, so the simulator's one custom controller stands in for Knative's."""
+    kinds = [{"group": "serving.knative.dev", "version": "v1", "kind": "CloneSet", "pod_label": "app"}]
+    sim, site = at_rest(clone_set(3, image=image, annotations=annotations), config={"workload_kinds": kinds})
+    serving = fewest()
+
+    assert (sim.rotate().verdict("CloneSet/web"), site.values(), serving()) == (verdict, {value}, 3)
