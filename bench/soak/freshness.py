@@ -35,9 +35,8 @@ class Freshness:
             if not (unsettled or newcomers) or time.time() > deadline:
                 break
             earlier = unsettled
-            if spoiled := self._person.do_as_told(unsettled):
-                yield from self._force(spoiled)
-                deadline = time.time() + SETTLES_WITHIN
+            yield from self._force(self._person.do_as_told(unsettled))
+            deadline = max(deadline, self._person.acted_at + SETTLES_WITHIN)
         sites = {site.title: site for site in self._estate.sites}
         # A sweep that the deadline has cut off may not have come to the cause.
         for each in unsettled + (earlier if unsettled and not report["finished"] else []):
