@@ -35,6 +35,19 @@ def spread_the_syncs(sim, site):
         pod.mounts["app"].next_sync = sim.world.now + place * DRIVER_SYNCS_EVERY / len(pods)
 
 
+def reverted_in_its_soak(is_retry):
+    """Also returns how often the canary had been restarted before this trial."""
+    sim, site = estate(web(1, "a", env=ENV))
+    sim.set_secret("user", "two")
+    if is_retry:
+        sim.rotate("bad")
+    sim.set_secret("db", "three")
+    before = site.restarts("a")
+    sim.resync(timeout=60)
+    site.sync("b")
+    return sim, site, before
+
+
 def spoil(sim, site, tries):
     for _ in range(tries):
         before = site.restarts("a")
@@ -62,14 +75,7 @@ def test_a_retry_ends_the_halt_of_a_good_value_in_one_run_though_old_pods_keep_r
 
 @pytest.mark.parametrize("is_retry", [False, True])
 def test_a_canary_that_was_seen_proven_is_not_restarted_for_a_revert_until_the_old_pods_have_gone(is_retry):
-    sim, site = estate(web(1, "a", env=ENV))
-    sim.set_secret("user", "two")
-    if is_retry:
-        sim.rotate("bad")
-    sim.set_secret("db", "three")
-    before = site.restarts("a")
-    sim.resync(timeout=60)
-    site.sync("b")
+    sim, site, before = reverted_in_its_soak(is_retry)
 
     ran = sim.resync(timeout=30)
 
@@ -132,13 +138,7 @@ def test_a_retry_clears_a_mounted_value_though_it_is_never_proven_on_its_secret(
 
 @pytest.mark.parametrize("is_retry", [False, True])
 def test_a_disturbed_canary_that_is_down_does_not_wait_for_the_old_pods(is_retry):
-    sim, site = estate(web(1, "a", env=ENV))
-    sim.set_secret("user", "two")
-    if is_retry:
-        sim.rotate("bad")
-    sim.set_secret("db", "three")
-    sim.resync(timeout=60)
-    site.sync("b")
+    sim, site, _ = reverted_in_its_soak(is_retry)
     break_for_good(sim, site.pods("a")[0])
 
     sim.resync()
