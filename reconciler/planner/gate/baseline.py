@@ -3,6 +3,7 @@
     The workload                                              The count is
     had none, and now serves without the values on trial      the present one
     had none, and is failing when another value comes         zero
+    got a release while ailing, and now has other values      none
     has had values on trial, and has not passed since         the one from before them
     has lost pods that may fail on values it never passed on  the same, even when the vault has moved on
     has no pod of its present template just now               the last one
